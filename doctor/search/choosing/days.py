@@ -18,6 +18,7 @@ from .resolver import Constraints, Resolver
 
 _YEAR = timedelta(days=365)
 _STRIDES = (2, 4, 8)  # years back
+_TO_THE_FIRST_WHEELS = 16  # years; tried only where a module, a name or an argument is lacking
 _STRIDES_OF_A_FRAMEWORK = (1, 3)
 # A release's dependencies may have had no wheels at first, or a fault that was soon mended.
 _AFTER_RELEASE = (timedelta(days=1), timedelta(days=180))
@@ -116,10 +117,11 @@ class DaySearch:
     def _strides(self) -> Iterator[Tried | None]:
         """Ever further back, then today, and then between them: first where the failure changes."""
         failures: dict[float, TrialFailure | None] = {0.0: self._failure}
+        strides = _STRIDES if self._failure.is_past_the_imports else (*_STRIDES, _TO_THE_FIRST_WHEELS)
         for step in range(_MOST_DAYS):
             if step == len(_STRIDES):
                 yield self._attempt({}, self._space.large, day=self._now)
-            years = _STRIDES[step] if step < len(_STRIDES) else _middle_of_a_gap(failures)
+            years = strides[step] if step < len(strides) else _middle_of_a_gap(failures)
             if years is None:
                 return
             yield (attempt := self._years_back(years, self._space.large))

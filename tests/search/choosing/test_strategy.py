@@ -136,9 +136,16 @@ def test_a_large_framework_is_not_even_tried_where_another_package_is_enough(see
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_bug_is_given_up_after_a_few_days_of_several_years(seed):
     world = World(seed)
-    result = world.search(lambda versions: {"message": "ZeroDivisionError"})
+    result = world.search(lambda versions: {"message": "ZeroDivisionError", "is_past_the_imports": True})
     assert isinstance(result, NoCure) and len(world.results) <= 9
     assert len({trial.year for trial, _ in result.failures[1:]}) >= 3
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_name_that_went_more_than_eight_years_ago_is_found(seed):
+    world = World(seed)
+    last_releases = dict([world.removal((8.5, 9.5))])
+    assert world.search(needs(last_releases, lambda name: (name,))).trial.versions == last_releases
 
 
 @pytest.mark.parametrize("seed", SEEDS)
