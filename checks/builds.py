@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from doctor.knowledge.builds import framework_of, opens_cuda_itself
+from doctor.knowledge.builds import family_name, opens_cuda_itself
 from doctor.knowledge.frameworks import matches
 from doctor.knowledge.vendors import vendors_builds
 from doctor.model import paths
@@ -90,7 +90,7 @@ def cpu_only_build(snapshot: Snapshot) -> Iterator[Finding]:
 def _build_for_another_vendor(stack: Stack, card: Accelerator, snapshot: Snapshot) -> Finding:
     """It is an error only where the tables know a better build."""
     kind, present = build_kind(card.vendor), "CUDA" if stack.gpu_build else "the CPU only"
-    builds = vendors_builds(card.vendor, framework_of(stack.package) or "", snapshot.host.system)
+    builds = vendors_builds(card.vendor, family_name(stack.package) or "", snapshot.host.system)
     build = nearest_to(stack.version, builds, snapshot)
     advice = f"Install its {kind} build, such as {build.pins()[0]} from {build.index}." if build else None
     target = needed_override(card, snapshot) if build else None

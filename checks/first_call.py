@@ -56,8 +56,7 @@ def refused_variables(snapshot: Snapshot) -> Iterator[Finding]:
             fault = f"it does not know {listing(unknown)} in {name}"
         else:
             continue
-        package = snapshot.environment.package(row.package)
-        summary = f"{package.label if package else row.package} {row.effect}: {fault}."
+        summary = f"{snapshot.environment.label(row.package)} {row.effect}: {fault}."
         yield _about_variable(VARIABLE_REFUSED.id, summary, name, row.stack or row.package, snapshot)
 
 

@@ -37,8 +37,8 @@ def live_runs(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _judge(run: LiveRun, snapshot: Snapshot) -> Finding:
-    stack, package = snapshot.stack(run.package), snapshot.environment.package(run.package)
-    label = stack.label if stack else package.label if package else run.package
+    stack = snapshot.stack(run.package)
+    label = stack.label if stack else snapshot.environment.label(run.package)
 
     def verdict(finding_id: str, outcome: str, remedy: str = "") -> Finding:
         return Finding(

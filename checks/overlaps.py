@@ -48,7 +48,7 @@ def _overlap(overlap: Overlap, snapshot: Snapshot) -> Finding:
     keep = survivor or overlap.on_disk or overlap.packages[0]
     other = next(name for name in overlap.packages if name != keep)
     needs = [fault.need for fault in faults(snapshot) if fault.cause == "overlap" and fault.package in overlap.packages]
-    both = " and ".join(package.label for name in (keep, other) if (package := snapshot.environment.package(name)))
+    both = " and ".join(map(snapshot.environment.label, (keep, other)))
     state = f"those of {overlap.on_disk} are in place" if overlap.on_disk else "they are mixed up"
     harm = _harm(overlap, keep, needs, snapshot)
     evidence = [

@@ -52,11 +52,11 @@ def damaged_packages(snapshot: Snapshot) -> Iterator[Finding]:
 def _closed(damages: Sequence[Damage], snapshot: Snapshot) -> Finding:
     """One install under a strict umask closes many packages at once."""
     places = [path for damage in damages for path in damage.unreadable]
+    labels = listing(snapshot.environment.label(damage.package) for damage in damages)
     return Finding(
         id="environment-unreadable",
         severity="error",
-        summary=f"You may not read the files of {listing(_label(damage.package, snapshot) for damage in damages)}, "
-        "so Python cannot import them.",
+        summary=f"You may not read the files of {labels}, so Python cannot import them.",
         evidence=tuple(f"{path} is there, but closed to this user" for path in places[:_MOST_FILES]),
         remedy="Ask their owner to make them readable, with `chmod -R a+rX`. An install under umask 077 does this.",
         packages=tuple(damage.package for damage in damages),
@@ -102,7 +102,7 @@ def _damaged(damage: Damage, load_faults: Sequence[Fault], snapshot: Snapshot) -
 
 
 def _verdict(damage: Damage, load_faults: Sequence[Fault], snapshot: Snapshot) -> tuple[Severity, str]:
-    label, needs = _label(damage.package, snapshot), [fault.need for fault in load_faults]
+    label, needs = snapshot.environment.label(damage.package), [fault.need for fault in load_faults]
     lost = [*damage.missing, *damage.broken]
     files = listing(map(paths.basename, lost or [need.name for need in needs] or damage.resized))
     if severity(needs, snapshot) == "error":
@@ -146,8 +146,3 @@ def _is_raised_by_added_code(fault: ImportFault, damage: Damage) -> bool:
 def _is_there_to_be_imported(path: str) -> bool:
     """True of Python code, extension modules and their bundled libraries. A plain library may never be loaded."""
     return not paths.basename(path).startswith(("lib", "ptxas")) or ".libs/" in path
-
-
-def _label(name: str, snapshot: Snapshot) -> str:
-    package = installed_packages(snapshot).get(name)
-    return package.label if package else name

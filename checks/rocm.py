@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from doctor.knowledge.vendors import vendor_tables
 from doctor.model.amd import GFX_OVERRIDE, GFX_OVERRIDES, gfx_numbers
 from doctor.model.commands import unset_variable
 from doctor.model.finding import Finding
 from doctor.model.remedy import Remedy
 from doctor.model.snapshot import Snapshot
 from doctor.plugins import check
-from doctor.rules.accelerators import overridden_target, set_override
+from doctor.rules.accelerators import needed_override, overridden_target, set_override
 from doctor.rules.nvidia.node_faults import denied_nodes
 from doctor.rules.wording import listing, where_set
 
@@ -59,7 +58,7 @@ def gfx_targets(snapshot: Snapshot) -> Iterator[Finding]:
     lacking = [name for name, built in code.items() if not any(_serves(built, target) for target in targets)]
     if lacking:
         own = next(iter(cards))
-        stand_in = next((vendor_tables()["AMD"].runs_as[t] for t in cards if t in vendor_tables()["AMD"].runs_as), None)
+        stand_in = next(filter(None, (needed_override(card, snapshot) for card in cards.values())), None)
         if claimed and all(_serves(code[name], own) for name in lacking):
             remedy = drop
         elif stand_in and all(stand_in in code[name] for name in lacking):

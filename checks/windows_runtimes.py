@@ -43,7 +43,7 @@ def old_cxx_runtime(snapshot: Snapshot) -> Iterator[Finding]:
     if not uses:
         return
     first = uses[0]  # all get the same file
-    labels = [package.label for use in uses if (package := snapshot.environment.package(use.package))]
+    labels = [snapshot.environment.label(use.package) for use in uses]
     evidence = [f"{use.path} was built with Visual C++ {use.toolset}" for use in uses]
     evidence.append(f"{first.runtime} is version {first.runtime_version}")
     yield Finding(

@@ -17,7 +17,7 @@ from packaging.requirements import Requirement
 
 from doctor.binaries.elf import read_sections
 from doctor.binaries.fatbin import read_kernels
-from doctor.knowledge.builds import framework_of, official_builds
+from doctor.knowledge.builds import family_name, official_builds
 from doctor.knowledge.nvidia.libraries import is_shared_library
 from doctor.model.errors import DoctorError, InputError
 from doctor.model.gpu import Kernels
@@ -84,7 +84,7 @@ def architectures(wheel: ZipFile, described: str, reader: WheelReader) -> str:
 def series(line: str, solver: UvSolver, reader: WheelReader) -> str:
     requirement = Requirement(line)
     name = line.removesuffix(str(requirement.specifier)).strip()
-    if not (framework := framework_of(requirement.name)):
+    if not (framework := family_name(requirement.name)):
         raise InputError(f"{requirement.name} is no framework of builds.toml.")
     known = (build.wheel for build in official_builds(framework, "linux") if build.requirement == name)
     holder = next(known, requirement.name)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from doctor.knowledge.nvidia.libraries import is_driver_library
 from doctor.model.finding import Finding
 from doctor.model.live import LiveRun
-from doctor.model.loading import DRIVER_LIBRARIES
 from doctor.model.snapshot import Snapshot
 from doctor.plugins import kind_of
 
@@ -49,7 +49,7 @@ def _imports_the_driver(run: LiveRun, snapshot: Snapshot) -> bool:
     """Most frameworks import without a driver. Some old ones link to it."""
     stack = snapshot.stack(run.package)
     needs = stack.needs if stack else ()
-    return any(need.name in DRIVER_LIBRARIES and need.when == "import" and not need.met for need in needs)
+    return any(is_driver_library(need.name) and need.when == "import" and not need.met for need in needs)
 
 
 def _noting_disagreement(finding: Finding, snapshot: Snapshot) -> Finding:

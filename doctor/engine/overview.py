@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-from doctor.knowledge.nvidia.libraries import CUDART, CUDNN, family, stem, suffix
+from doctor.knowledge.nvidia.libraries import CUDART, CUDNN, family, is_driver_library, stem, suffix
 from doctor.model.finding import ChainLink, Finding, RowState, errors, worst_state
-from doctor.model.loading import DRIVER_LIBRARIES, Need, Stack
+from doctor.model.loading import Need, Stack
 from doctor.model.snapshot import Snapshot
 from doctor.model.versions import numbers
 from doctor.plugins import kind_of
@@ -81,7 +81,7 @@ def _toolkit_row(snapshot: Snapshot, stacks: list[Stack], findings: Sequence[Fin
 
 def _library_rows(snapshot: Snapshot, stacks: list[Stack], findings: Sequence[Finding]) -> Iterator[Row]:
     """cuDNN has a row of its own, and so has each other library only while something is wrong with it."""
-    needs = {n.name: n for stack in snapshot.stacks for n in stack.needs if n.name not in DRIVER_LIBRARIES}
+    needs = {n.name: n for stack in snapshot.stacks for n in stack.needs if not is_driver_library(n.name)}
     blamed = {name for finding in findings if finding.severity != "info" for name in finding.libraries}
     rest = []
     for name, need in needs.items():

@@ -13,7 +13,7 @@ from doctor.model.versions import numbers, public
 from .frameworks import description_of, matches
 from .tables import load_table
 
-_TABLE = "the doctor's table of builds"
+BUILDS_TABLE = "the doctor's table of builds"
 
 
 class _Variant(Struct, frozen=True, forbid_unknown_fields=True):
@@ -82,7 +82,7 @@ class OfficialBuild(Struct, frozen=True, kw_only=True):
     def needs(self) -> GpuNeeds:
         names = {name: name.removesuffix("+PTX").replace(".", "") for name in self.architectures}
         kernels = Kernels(
-            path=f"by {_TABLE}, its wheel",
+            path=f"by {BUILDS_TABLE}, its wheel",
             sass=tuple(names.values()),
             ptx=tuple(number for name, number in names.items() if name.endswith("+PTX")),
         )
@@ -90,7 +90,7 @@ class OfficialBuild(Struct, frozen=True, kw_only=True):
             label=f"{self.package} {self._tagged(self.version)}",
             package=self.package,
             cuda=self.cuda,
-            cuda_source=_TABLE,
+            cuda_source=BUILDS_TABLE,
             kernels=(kernels,) if names else (),
         )
 
@@ -114,19 +114,19 @@ def families() -> dict[str, BuildFamily]:
     return load_table("builds", dict[str, BuildFamily])
 
 
-def framework_of(package: str) -> str | None:
+def family_name(package: str) -> str | None:
     """The key in `families()` of the framework that is installed under this name."""
     return next((key for key, family in families().items() if matches(package, family.packages)), None)
 
 
 def opens_cuda_itself(name: str) -> bool:
     """Such as CTranslate2, which is no framework, and opens CUDA's libraries at its first use of the GPU."""
-    description = description_of(name) if framework_of(name) is None else None
+    description = description_of(name) if family_name(name) is None else None
     return description is not None and any(step.when == "gpu" and step.dlopen for step in description.steps)
 
 
 def family_of(package: str) -> BuildFamily | None:
-    framework = framework_of(package)
+    framework = family_name(package)
     return families()[framework] if framework else None
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from doctor.model.versions import numbers
+from doctor.model.versions import is_of_release, numbers, release
 
 from .nvidia.cuda import Drivers, cuda_table
 from .tables import load_table
@@ -89,15 +89,14 @@ def rows(
     if version is not None:
         found = _for_version(found, numbers(version))
     if cuda is not None:
-        releases = [release.cuda for release in cuda_releases(cuda)] if numbers(cuda) else []
+        releases = [row.cuda for row in cuda_releases(cuda)] if numbers(cuda) else []
         found = [narrowed for row in found for narrowed in narrowed_to(releases, row)]
     return found
 
 
 def cuda_releases(cuda: str | None = None) -> list[Drivers]:
     """The known releases that "10", "10.1" or "10.1.243" stands for."""
-    wanted = numbers(cuda or "")[:2]
-    return [release for release in cuda_table().releases if numbers(release.cuda)[: len(wanted)] == wanted]
+    return [row for row in cuda_table().releases if is_of_release(row.cuda, release(cuda or ""))]
 
 
 def version_span(found: Sequence[Combination]) -> str:
@@ -107,21 +106,21 @@ def version_span(found: Sequence[Combination]) -> str:
 
 def _rows_of(framework: str) -> Iterator[Combination]:
     for table in describe(framework).tables:
-        for release in table.releases:
-            for cuda, cudnn in release.cuda.items() or [("", "")]:
+        for tested in table.releases:
+            for cuda, cudnn in tested.cuda.items() or [("", "")]:
                 yield Combination(
                     framework=framework,
-                    version=release.version,
+                    version=tested.version,
                     os=table.os,
-                    gpu=bool(release.cuda),
-                    python=release.python,
-                    compiler=release.compiler,
-                    cxx=release.cxx,
-                    build_tools=release.build_tools,
+                    gpu=bool(tested.cuda),
+                    python=tested.python,
+                    compiler=tested.compiler,
+                    cxx=tested.cxx,
+                    build_tools=tested.build_tools,
                     cuda=cuda,
                     cudnn=cudnn,
                     status=table.status,
-                    note=release.note,
+                    note=tested.note,
                     source=table.source,
                 )
 

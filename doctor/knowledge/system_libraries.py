@@ -74,21 +74,15 @@ def system_packages(names: Iterable[str], host: Host) -> tuple[str, ...]:
     return tuple(dict.fromkeys(package for name in names for package in _packages_for(name, host)))
 
 
-def system_install_argv(packages: Sequence[str], host: Host) -> tuple[str, ...] | None:
-    """The command that installs these packages when root runs it."""
-    manager = _MANAGERS.get(host.family)
-    return (*_INSTALL[manager], *packages) if manager and packages else None
-
-
 def system_install_command(packages: Sequence[str], host: Host) -> ShellCommand | None:
-    """The same command as a step of a remedy. A container usually has no sudo, and no package lists."""
-    argv = system_install_argv(packages, host)
-    if argv is None:
+    """The step of a remedy that installs them. A container usually has no sudo, and no package lists."""
+    manager = system_manager(host)
+    if not (manager and packages):
         return None
+    line = shlex.join([*_INSTALL[manager], *packages])
     if not (host.container or host.image):
-        return sh(f"sudo {shlex.join(argv)}")
-    update = "apt-get update && " if _MANAGERS[host.family] == "apt" else ""
-    return sh(f"{update}{shlex.join(argv)}")
+        return sh(f"sudo {line}")
+    return sh(f"apt-get update && {line}" if manager == "apt" else line)
 
 
 def search_command(soname: str, host: Host) -> ShellCommand | None:

@@ -16,7 +16,6 @@ class Accelerator(Struct, frozen=True, kw_only=True):
     device_id: int | None = None
     bound_to: str | None = None  # the kernel driver that holds it
     architecture: str | None = None  # as the vendor's compiler names it: "sm_86", "gfx1100"
-    integrated: bool | None = None  # whether it is inside the processor
     withheld: bool = False  # the kernel has a render node for it that /dev lacks, as in a container without GPUs
 
     @property

@@ -103,3 +103,7 @@ class Environment(Struct, frozen=True):
     def package(self, name: str | None) -> Package | None:
         """The copy that Python would import."""
         return next((p for p in self.packages if p.name == name and not p.shadowed), None)
+
+    def label(self, name: str) -> str:
+        """With its version, if it is installed."""
+        return package.label if (package := self.package(name)) else name

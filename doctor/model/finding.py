@@ -1,7 +1,7 @@
 """What a check reports."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
@@ -70,7 +70,10 @@ class Finding(Struct, frozen=True):
         return frozenset((*self.packages, *self.affects))
 
 
-def worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+SomeFinding = TypeVar("SomeFinding", bound=Finding)
+
+
+def worst_first(findings: Iterable[SomeFinding]) -> tuple[SomeFinding, ...]:
     return tuple(sorted(dict.fromkeys(findings), key=lambda finding: SEVERITIES.index(finding.severity)))
 
 

@@ -166,7 +166,7 @@ class Driver(Struct, frozen=True):
     @property
     def accelerators(self) -> tuple[Accelerator, ...]:
         """The cards that it reports or, failing that, those on the bus. WSL and a Jetson always have one."""
-        plain = Accelerator(vendor="NVIDIA", integrated=self.platform == "tegra")
+        plain = Accelerator(vendor="NVIDIA")
         on_bus = {
             card.address: replace(plain, address=card.address, device_id=card.device_id, bound_to=card.bound_to or None)
             for card in self.cards

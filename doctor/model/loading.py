@@ -11,7 +11,6 @@ WindowsVia = Literal["application", "beside", "add_dll_directory", "system", "PA
 Via = Literal["path", "loaded", GlibcVia, WindowsVia, ""]
 When = Literal["import", "gpu", "optional"]
 
-DRIVER_LIBRARIES = ("libcuda.so.1", "libnvidia-ml.so.1")
 CXX_RUNTIME = "libstdc++.so.6"
 # A process has one of each, which all its packages share.
 SYSTEM_RUNTIMES = (CXX_RUNTIME, "libgcc_s.so.1", "libc.so.6", "libm.so.6")

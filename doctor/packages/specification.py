@@ -7,9 +7,9 @@ from pathlib import Path
 from msgspec import Struct
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import canonicalize_name
 
 from doctor.model.errors import InputError
+from doctor.model.names import canonical
 
 
 class FileLine(Struct, frozen=True):
@@ -152,4 +152,4 @@ def parse_wanted(text: str, place: FileLine, hashes: tuple[str, ...] = ()) -> Wa
         is_condas = re.fullmatch(r"[\w.-]+=[\w.*]+(=\S+)?", text)
         advice = "That is conda's way to write it; pip takes" if is_condas else "Write it as"
         raise InputError(f"{place}: {text[:200]!r} is not a requirement. {advice} `name==version`.") from None
-    return Wanted(text=text, name=canonicalize_name(name), place=place, hashes=hashes)
+    return Wanted(text=text, name=canonical(name), place=place, hashes=hashes)

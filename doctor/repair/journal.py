@@ -154,9 +154,6 @@ class Repair:
     def drop_work(self) -> None:
         remove_own_tree(self.work)
 
-    def drop_backups(self) -> None:
-        remove_own_tree(self.backups)
-
 
 def journal_folder() -> str:
     return os.path.join(this_system.state_directory(), "repairs")

@@ -60,7 +60,7 @@ def revert(repair: Repair, final: State, progress: Progress) -> Reverted:
     kept = tuple(reversal.kept[path] for path in sorted(reversal.kept))
     repair.append(Reached("partly-undone" if kept else final))
     if not kept:
-        repair.drop_backups()
+        files.remove_own_tree(repair.backups)
     set_aside = repair.set_aside if os.path.isdir(repair.set_aside) else None
     return Reverted(changed=reversal.changed, kept=kept, set_aside=set_aside)
 

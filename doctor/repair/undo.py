@@ -183,7 +183,7 @@ def _discard(repair: Repair) -> bool:
             repair.append(Reached("discarded"))
         except OSError as error:
             raise journal.unusable_journal(error) from error
-    repair.drop_backups()
+    files.remove_own_tree(repair.backups)
     return stands
 
 

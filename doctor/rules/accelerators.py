@@ -2,7 +2,7 @@
 
 import re
 
-from doctor.knowledge.builds import OfficialBuild, framework_of
+from doctor.knowledge.builds import OfficialBuild, family_name
 from doctor.knowledge.vendors import vendor_tables, vendors_builds
 from doctor.model.accelerators import Accelerator, Vendor
 from doctor.model.amd import GFX_OVERRIDE, gfx_name, gfx_numbers
@@ -42,7 +42,7 @@ def builds_without_cuda(framework: str, snapshot: Snapshot, python: str | None =
 
 def suitable_build(stack: Stack, snapshot: Snapshot) -> BuildChange | None:
     """The nearest official build that suits the machine's cards."""
-    framework, environment = framework_of(stack.package), snapshot.environment
+    framework, environment = family_name(stack.package), snapshot.environment
     members = replaceable_members(framework, environment) if framework and not stack.other_gpu else []
     if framework and members:
         builds = builds_without_cuda(framework, snapshot, environment.python.version)

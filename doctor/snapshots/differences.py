@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from doctor.engine.diagnosis import diagnose
-from doctor.model.finding import SEVERITIES, Finding
+from doctor.model.finding import Finding, worst_first
 from doctor.model.reports import Report
 from doctor.model.snapshot import Snapshot
 
@@ -60,7 +60,7 @@ def compare(a: Snapshot, b: Snapshot, files: tuple[str, str] = ("", "")) -> Comp
     return Comparison(
         a=_compared(files[0], a),
         b=_compared(files[1], b),
-        findings=tuple(sorted(one_sided, key=lambda finding: SEVERITIES.index(finding.severity))),
+        findings=worst_first(one_sided),
         shared_findings=[finding for key, finding in found_a.items() if key in found_b],
         differences=differences(facts_of(a), facts_of(b)),
     )

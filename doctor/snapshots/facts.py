@@ -1,6 +1,6 @@
 """A snapshot as a flat list of facts that can be compared. Host names, times and serial numbers are not among them."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Literal
 
@@ -11,6 +11,7 @@ from doctor.model.loading import Need
 from doctor.model.secrets import without_credentials
 from doctor.model.snapshot import Snapshot
 from doctor.model.versions import release
+from doctor.rules.grouping import grouped
 
 from .portable import Portable
 
@@ -69,9 +70,8 @@ def facts_of(snapshot: Snapshot) -> Facts:
 def _libraries(snapshot: Snapshot, portable: Portable) -> Items:
     """By family, so that libcublas.so.10 on one side stands against libcublas.so.12 on the other."""
     versions = {name: fact.value for name, fact in _installed(snapshot, portable).items()}
-    families = defaultdict(list)
-    for need in (need for stack in snapshot.stacks for need in stack.needs):
-        families[need.name.rpartition("/")[2].partition(".so")[0]].append(need)
+    all_needs = (need for stack in snapshot.stacks for need in stack.needs)
+    families = grouped(all_needs, lambda need: need.name.rpartition("/")[2].partition(".so")[0])
     for family, needs in sorted(families.items()):
         by_file: dict[str, Need] = {}  # many ask for one file; the first that it fails says the most
         for need in sorted(needs, key=lambda need: need.met):

@@ -65,7 +65,7 @@ def test_an_nvidia_card_is_listed_once_with_the_most_that_is_known(driver, label
 
 def test_a_stored_snapshot_has_its_accelerators():
     (card,) = load_snapshot(str(Path(__file__).parent.parent / "formats/snapshot-1.json")).accelerators
-    assert (card.vendor, card.architecture, card.integrated) == ("NVIDIA", "sm_70", False)
+    assert (card.vendor, card.architecture) == ("NVIDIA", "sm_70")
 
 
 def test_a_stated_card_takes_the_place_of_all_that_are_there():

@@ -6,7 +6,7 @@ from functools import cache
 from msgspec import Struct
 
 from doctor.knowledge.tables import load_table
-from doctor.model.versions import numbers
+from doctor.model.versions import is_of_release, numbers
 
 from .libraries import CUDNN, family, stem, suffix
 
@@ -37,7 +37,7 @@ def runtime_for(sonames: Sequence[str], cuda: str, cudnn: str) -> Runtime:
     """`cuda` is "10.0", or "11" where any release of it will do. `cudnn` is the oldest that will."""
     table, wanted = _table(), numbers(cuda)
     is_split = wanted[:1] >= numbers(table.split_from)[:1]
-    sizes = [size for name, size in table.cudatoolkit.items() if numbers(name)[: len(wanted)] == wanted]
+    sizes = [size for name, size in table.cudatoolkit.items() if is_of_release(name, cuda)]
     if not wanted:
         return Runtime(unavailable="its files do not say which CUDA it was built for")
     if not is_split and not sizes:

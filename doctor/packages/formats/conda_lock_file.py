@@ -6,9 +6,9 @@ from pathlib import Path
 
 import yaml
 from msgspec import Struct
-from packaging.utils import canonicalize_name
 
 from doctor.model.errors import InputError
+from doctor.model.names import canonical
 from doctor.packages.platforms import Platform
 from doctor.packages.resolved import PIP_NAMES, Artifact, Resolved, resolve_files
 
@@ -52,8 +52,8 @@ def _resolved(entry: _Locked, platform: Platform) -> Resolved:
     digest = entry.hash.get("sha256")
     file = Artifact(url=entry.url, hashes={"sha256": digest} if digest else {})
     if entry.manager != "conda":
-        requires = map(canonicalize_name, entry.dependencies)
-        return resolve_files(canonicalize_name(entry.name), entry.version, [file], platform, requires)
+        requires = map(canonical, entry.dependencies)
+        return resolve_files(canonical(entry.name), entry.version, [file], platform, requires)
     glibc = re.search(r">= ?(\d+\.\d+)", entry.dependencies.get("__glibc", ""))
     return Resolved(
         name=pip_name(entry.name),
@@ -66,7 +66,7 @@ def _resolved(entry: _Locked, platform: Platform) -> Resolved:
 
 
 def pip_name(conda_name: str) -> str:
-    return PIP_NAMES.get(conda_name, canonicalize_name(conda_name))
+    return PIP_NAMES.get(conda_name, canonical(conda_name))
 
 
 def add_pip_packages(path: str, packages: Sequence[Resolved], platform: Platform) -> None:

@@ -20,7 +20,7 @@ _OTHER_SYSTEMS = {"linux": "win|win64|osx|arm64|not linux|not unix", "windows": 
 def read_document(path: str, limit_mb: int = WRITTEN_LIMIT_MB) -> str:
     """The text, with every line ending in a line feed."""
     if os.path.isdir(path):
-        raise InputError(f"{path} is a directory. Name a file in it, such as requirements.txt or pyproject.toml.")
+        raise InputError(f"{path} is a directory. Name a file in it.")
     try:
         with open(path, "rb") as file:
             data = file.read(limit_mb * 10**6 + 1)

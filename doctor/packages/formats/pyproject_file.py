@@ -9,10 +9,9 @@ from typing import TypeVar
 
 from msgspec import Struct, convert, field
 from msgspec.structs import replace
-from packaging.utils import canonicalize_name
 
 from doctor.model.errors import InputError
-from doctor.model.names import required_name
+from doctor.model.names import canonical, required_name
 from doctor.model.versions import numbers
 from doctor.packages.specification import FileLine, PackageIndex, Specification, parse_wanted, python_constraint
 
@@ -118,12 +117,10 @@ def read_pyproject(path: str, environ: Mapping[str, str], extras: Collection[str
         pattern = rf"""(["']{re.escape(requirement)}["']|^{re.escape(name)}\s*=)"""
         return FileLine(path, line_number(text, pattern))
 
-    chosen = set(map(canonicalize_name, extras))
+    chosen = set(map(canonical, extras))
     entries = poetry.dependencies | uv.sources
     origins = {
-        str(canonicalize_name(name)): tuple(
-            o for o in _all(entry) if not o.extra or canonicalize_name(o.extra) in chosen
-        )
+        canonical(name): tuple(o for o in _all(entry) if not o.extra or canonical(o.extra) in chosen)
         for name, entry in entries.items()
     }
     files += tuple(
@@ -165,15 +162,15 @@ def with_local_projects(specification: Specification, environ: Mapping[str, str]
 
 
 def _of_extras(table: Mapping[str, _Entry], extras: Collection[str]) -> list[_Entry]:
-    return [entry for extra, entry in table.items() if canonicalize_name(extra) in extras]
+    return [entry for extra, entry in table.items() if canonical(extra) in extras]
 
 
 def _optional_lines(project: _Project, extras: Collection[str], path: str) -> Iterator[str]:
     """An extra may name others, as in `all = ["project[gpu]"]`."""
     pending: list[tuple[str, str | None]] = [(extra, None) for extra in sorted(extras)]
     for extra, marker in islice(pending, MOST_FILES):  # extras may name each other in a circle
-        for line in chain(*_of_extras(project.optional_dependencies, [canonicalize_name(extra)])):
-            if required_name(line) != canonicalize_name(project.name):
+        for line in chain(*_of_extras(project.optional_dependencies, [canonical(extra)])):
+            if required_name(line) != canonical(project.name):
                 yield _under(marker, line)
                 continue
             own = parse_wanted(_under(marker, line), FileLine(path))
@@ -216,10 +213,10 @@ def _package_indexes(origins: Mapping[str, tuple[_Origin, ...]], indexes: tuple[
 
 
 def _poetry_requirements(poetry: _Poetry, chosen: Collection[str]) -> Iterator[str]:
-    optional = set(map(canonicalize_name, chain(*_of_extras(poetry.extras, chosen))))
+    optional = set(map(canonical, chain(*_of_extras(poetry.extras, chosen))))
     for name, entry in poetry.dependencies.items():
         for origin in _all(entry):
-            if name != "python" and (not origin.optional or canonicalize_name(name) in optional):
+            if name != "python" and (not origin.optional or canonical(name) in optional):
                 extras = f"[{','.join(origin.extras)}]" if origin.extras else ""
                 marker = _poetry_marker(origin)
                 yield f"{name}{extras}{poetry_constraint(origin.version)}{f' ; {marker}' if marker else ''}"

@@ -12,9 +12,9 @@ from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
 from msgspec.structs import replace
-from packaging.utils import canonicalize_name
 
 from doctor.model.errors import InputError
+from doctor.model.names import canonical
 from doctor.model.secrets import hide_variables_of
 from doctor.packages.docker.dockerfile import Heredoc
 from doctor.packages.specification import FileLine, SourceTree, Specification, parse_wanted
@@ -187,7 +187,7 @@ class RequirementsReader:
             return Specification(wanted=(parse_wanted(line, place, hashes),))
         tree = SourceTree(
             text=written,
-            name=canonicalize_name(name) or None,
+            name=canonical(name) or None,
             place=place,
             directory=os.path.normpath(path) if path and os.path.isdir(path) else None,
             extras=tuple(re.findall(r"[\w.-]+", extras)),
@@ -221,9 +221,9 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
 def _name_in(location: str) -> str | None:
     """The package that a URL or path holds, as far as its spelling tells."""
     if egg := re.search(r"[#&]egg=([\w.-]+)", location):
-        return canonicalize_name(egg[1])
+        return canonical(egg[1])
     last = unquote(location.partition("#")[0].rstrip("/").rpartition("/")[2])
     if last.endswith(".whl"):
-        return canonicalize_name(last.partition("-")[0])
+        return canonical(last.partition("-")[0])
     repository = re.match(r"git\+\w+://(?:[^/]*/)+?([\w.-]+?)(?:\.git)?/?(?:[@#]|$)", location)
-    return canonicalize_name(repository[1]) if repository else None
+    return canonical(repository[1]) if repository else None

@@ -4,16 +4,16 @@ import ast
 import json
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
 
 from doctor.model.actions import CreateEnvironment
 from doctor.model.errors import DoctorError
 from doctor.model.versions import numbers, release
 from doctor.packages.formats.conda_lock_file import CONDA_LOCK
 from doctor.packages.index.failures import UNREACHABLE, IndexUnreachable, network_failure
+from doctor.packages.installers import InstallerError, Workshop
 from doctor.packages.platforms import Platform
 
 from .solver import NoSolution
@@ -23,18 +23,10 @@ _UNSOLVABLE = re.compile(r"UnsatisfiableError|PackagesNotFoundError|ResolvePacka
 _NO_NAMES = ("--pypi_to_conda_lookup_file", "file://names.json")
 
 
-class ProgramRunner(Protocol):
-    """Runs a program in a scratch directory. The error that it raises has the program's `output`."""
-
-    def path(self, *parts: str) -> str: ...
-
-    def run(self, doing: str, argv: Sequence[str], environ: Mapping[str, str]) -> str: ...
-
-
 def lock_conda_packages(
-    action: CreateEnvironment, conda: str, runner: ProgramRunner, platform: Platform, kernel: str
+    action: CreateEnvironment, conda: str, workshop: Workshop, platform: Platform, kernel: str
 ) -> str:
-    """The path of the new lock, in the runner's directory. Raises NoSolution where the specs cannot be met."""
+    """The path of the new lock, in the workshop's directory. Raises NoSolution where the specs cannot be met."""
     # conda-lock's own guess is CUDA 11.4, for which it silently picks CPU builds.
     virtual = {"__archspec": f"1 {action.microarchitecture or platform.architecture}", "__cuda": action.cuda}
     if not platform.os.is_unix:
@@ -53,28 +45,25 @@ def lock_conda_packages(
         "names.json": {},
     }
     for name, document in documents.items():
-        Path(runner.path(name)).write_text(json.dumps(document, indent=1), encoding="utf-8")
+        Path(workshop.path(name)).write_text(json.dumps(document, indent=1), encoding="utf-8")
     arguments = ["lock", "--conda", conda, "--file", "environment.yml", "--lockfile", CONDA_LOCK]
     run_conda_lock(
-        runner,
+        workshop,
         "Locking the environment",
         [*arguments, "--virtual-package-spec", "virtual.yml", *_NO_NAMES],
         action.cuda,
     )
-    return runner.path(CONDA_LOCK)
+    return workshop.path(CONDA_LOCK)
 
 
-def run_conda_lock(runner: ProgramRunner, doing: str, arguments: Sequence[str], cuda: str) -> None:
+def run_conda_lock(workshop: Workshop, doing: str, arguments: Sequence[str], cuda: str) -> None:
     """It runs from the doctor's own environment, whose scripts need not be on PATH."""
     # The solver also detects a driver by itself; an empty value tells it that there is none.
     environ = {"CONDA_OVERRIDE_CUDA": cuda}
     try:
-        runner.run(doing, [sys.executable, "-E", "-m", f"{__package__}.conda_lock_child", *arguments], environ)
-    except DoctorError as error:
-        output = getattr(error, "output", None)
-        if output is None:
-            raise
-        explanation, is_unsolvable = _explanation(output)
+        workshop.run(doing, [sys.executable, "-E", "-m", f"{__package__}.conda_lock_child", *arguments], environ)
+    except InstallerError as error:
+        explanation, is_unsolvable = _explanation(error.output)
         lines = "\n".join(f"  {line.strip()[:400]}" for line in explanation.splitlines() if line.strip())
         if is_unsolvable:
             raise NoSolution(lines) from None

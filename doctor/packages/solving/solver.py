@@ -1,16 +1,13 @@
 """What can be asked of a solver, whether uv or conda answers."""
 
 import re
-from collections.abc import Iterator
 from datetime import datetime
 from typing import Literal, Protocol
 
 from msgspec import Struct
-from msgspec.structs import replace
-from packaging.utils import canonicalize_name
 
 from doctor.model.errors import DoctorError
-from doctor.model.versions import public
+from doctor.model.names import canonical
 from doctor.packages.platforms import Platform
 from doctor.packages.resolved import Resolved
 
@@ -29,7 +26,7 @@ class NoSolution(DoctorError):
     @property
     def words(self) -> set[str]:
         """Those of the reason, spelled as canonical names. The packages in the conflict are among them."""
-        return set(map(canonicalize_name, re.findall(r"\w(?:[\w.-]*\w)?", self.reason)))
+        return set(map(canonical, re.findall(r"\w(?:[\w.-]*\w)?", self.reason)))
 
 
 class Held(Struct, frozen=True):
@@ -61,18 +58,3 @@ class Solver(Protocol):
 
         Raises NoSolution, IndexUnreachable, or InputError for a bad requirement.
         """
-
-
-def releases(solver: Solver, request: SolveRequest) -> Iterator[Resolved]:
-    """Each release that meets the request's one requirement, newest first, with its file and so its day.
-
-    Each costs a solve, so that all the user's settings and logins apply. Bound the requirement, or stop early.
-    """
-    older = replace(request, with_dependencies=False)
-    while True:
-        try:
-            (package,) = solver.solve(older)
-        except NoSolution:
-            return
-        yield package
-        older = replace(older, constraints=(*request.constraints, f"{package.name}<{public(package.version)}"))

@@ -14,10 +14,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from doctor.model.errors import DoctorError, InputError
+from doctor.model.names import canonical
 from doctor.model.secrets import without_credentials
 from doctor.packages.formats.pylock import files_in, parse_pylock
 from doctor.packages.index.failures import UNREACHABLE, IndexUnreachable, network_failure
@@ -63,9 +63,9 @@ class UvSolver(Struct, frozen=True, kw_only=True):
         held = {package.name for package in request.held}
         packages = []
         for pin in parents:
-            name, file = canonicalize_name(pin.name), Artifact(url=pin.url) if pin.url else None
+            name, file = canonical(pin.name), Artifact(url=pin.url) if pin.url else None
             version = file.wheel_version if file else next(iter(pin.specifier)).version
-            requires = tuple(canonicalize_name(other.name) for other, via in parents.items() if name in via)
+            requires = tuple(canonical(other.name) for other, via in parents.items() if name in via)
             packages.append(Resolved(name=name, version=version, file=file, requires=requires))
         return [package for package in packages if package.name not in held]
 

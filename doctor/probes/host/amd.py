@@ -23,7 +23,10 @@ class KfdCard(NamedTuple):
 
 def kfd_cards(target: Target) -> dict[str, KfdCard]:
     """By PCI address. The kernel refuses the properties of a card that this control group may not use."""
-    cards = {}
+    return target.once("KFD", lambda: dict(_read_topology(target)))
+
+
+def _read_topology(target: Target) -> Iterator[tuple[str, KfdCard]]:
     for node in target.list_directory(_NODES):
         text = target.read_text(f"{_NODES}/{node}/properties")
         facts = {name: int(value) for name, value in re.findall(r"(?m)^(\w+) ([0-9]{1,20})$", text)}
@@ -31,8 +34,7 @@ def kfd_cards(target: Target) -> dict[str, KfdCard]:
             bus, slot = divmod(facts.get("location_id", 0), 256)
             address = f"{facts.get('domain', 0):04x}:{bus:02x}:{slot >> 3:02x}.{slot & 7}"
             name = gfx_name(version // 10000, version // 100 % 100, version % 100)
-            cards[address] = KfdCard(name, f"/dev/dri/renderD{facts.get('drm_render_minor')}")
-    return cards
+            yield address, KfdCard(name, f"/dev/dri/renderD{facts.get('drm_render_minor')}")
 
 
 def probe_rocm(target: Target, inventory: Inventory, snapshot: Snapshot) -> Rocm:

@@ -3,7 +3,8 @@
 import json
 
 from doctor.knowledge.frameworks import frameworks
-from doctor.model.loading import DRIVER_LIBRARIES, Stack
+from doctor.knowledge.nvidia.libraries import is_driver_library
+from doctor.model.loading import Stack
 from doctor.model.snapshot import Snapshot
 from doctor.target import Target
 
@@ -32,5 +33,5 @@ def _libraries_of(stack: Stack) -> list[tuple[str, str, str]]:
     return [
         (need.name, "" if finds_by_itself and need.via == "path" else need.by, need.library.path)
         for need in stack.needs
-        if need.library and need.met and need.when != "optional" and need.name not in DRIVER_LIBRARIES
+        if need.library and need.met and need.when != "optional" and not is_driver_library(need.name)
     ]

@@ -1,10 +1,11 @@
 """Finds what the user changed in the packages that a repair would replace or remove."""
 
 import os
-import re
 from collections.abc import Collection, Iterable
 
 from doctor.binaries.elf import ElfError, read_elf
+from doctor.binaries.pe import PeError, read_pe
+from doctor.knowledge.nvidia.libraries import is_dll, is_shared_library
 from doctor.model.actions import ChangePackages
 from doctor.model.errors import DoctorError
 from doctor.model.names import canonical, required_name
@@ -15,8 +16,6 @@ from doctor.target import this_machine
 
 from .layout import Layout, layout_of
 from .ownership import MetadataDirectory
-
-_SHARED_OBJECT = re.compile(r"\.so(\.\d+)*$")
 
 
 def edited_files(action: ChangePackages) -> tuple[str, ...]:
@@ -92,21 +91,9 @@ def _is_damaged(path: str) -> bool:
     is_metadata = os.path.dirname(path).endswith((".dist-info", ".egg-info"))
     if is_metadata or files.is_bytecode(path) or not os.path.getsize(path):
         return True
-    if path.lower().endswith((".dll", ".pyd")):
-        return not _is_whole_dll(path)
     try:
-        if _SHARED_OBJECT.search(path):
-            read_elf(path)
-    except ElfError:
+        if is_shared_library(path):
+            (read_pe if is_dll(path) else read_elf)(path)
+    except (ElfError, PeError):
         return True
     return False
-
-
-def _is_whole_dll(path: str) -> bool:
-    from doctor.binaries.pe import PeError, read_pe
-
-    try:
-        read_pe(path)
-    except PeError:
-        return False
-    return True

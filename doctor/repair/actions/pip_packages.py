@@ -67,10 +67,8 @@ class PipInstaller:
         cache = self.action.downloads
         environ = {"UV_CACHE_DIR": cache or self.workshop.path("uv-cache"), **self._settings.uv_environ(os.environ)}
         (config := Path(self.workshop.path("settings.toml"))).write_text(self._settings.uv_config, encoding="utf-8")
-        argv, writable = (
-            [uv_program(), "--config-file", str(config), *arguments],
-            [self.workshop.path("tmp"), *writable],
-        )
+        argv = [uv_program(), "--config-file", str(config), *arguments]
+        writable = [self.workshop.path("tmp"), *writable]
         with sandbox.enclosing(argv, writable=writable) if sandbox else nullcontext(argv) as command:
             return replace(self.workshop, also_watched=cache).run(doing, command, environ)
 

@@ -83,10 +83,9 @@ def install(repair: Repair, action: InstallSystemPackages, progress: Progress) -
 def still_installed(repair: Repair) -> Iterator[tuple[SystemManager, list[str]]]:
     """What the repair added and is still there. After a kill, only the packages that it asked for are known."""
     added: dict[SystemManager, list[str]] = {}
-    for done in repair.records_of(SystemInstalled):
-        added.setdefault(done.manager, []).extend(done.packages)
-    for begun in repair.records_of(SystemInstalling):
-        added.setdefault(begun.manager, []).extend(begun.packages)
+    for record in repair.records:
+        if isinstance(record, SystemInstalling | SystemInstalled):
+            added.setdefault(record.manager, []).extend(record.packages)
     for manager, names in added.items():
         installed = _installed(manager)
         if present := sorted({package for name in names for package in _among(installed, name)}):

@@ -2,7 +2,7 @@
 
 import re
 
-from doctor.knowledge.builds import OfficialBuild, families, framework_of
+from doctor.knowledge.builds import OfficialBuild, families, family_name
 from doctor.knowledge.modules import Provider, distribution_for
 from doctor.model.imports import ImportFault
 from doctor.model.snapshot import Snapshot
@@ -33,7 +33,7 @@ def providers_for(fault: ImportFault, snapshot: Snapshot, traceback: str = "") -
 @once_per_snapshot
 def first_builds(snapshot: Snapshot) -> dict[str, OfficialBuild]:
     """For each framework that is not installed, the newest build that suits the cards; the default index first."""
-    present = set(map(framework_of, installed_packages(snapshot)))
+    present = set(map(family_name, installed_packages(snapshot)))
     chosen = {}
     for framework in families().keys() - present if snapshot.accelerators else ():
         python = snapshot.environment.python.version

@@ -17,11 +17,8 @@ from .compatibility import driver_runs
 
 def unmet_requirement(image: str, variables: Mapping[str, str], snapshot: Snapshot) -> Iterator[Finding]:
     requirement, version = variables.get("NVIDIA_REQUIRE_CUDA", ""), snapshot.driver.version
-    if not (requirement.strip() and version) or variables.get("NVIDIA_DISABLE_REQUIRE", "").lower() in (
-        "1",
-        "t",
-        "true",
-    ):
+    is_disabled = variables.get("NVIDIA_DISABLE_REQUIRE", "").lower() in ("1", "t", "true")
+    if is_disabled or not (requirement.strip() and version):
         return
     cuda = snapshot.driver.cuda or newest_cuda(version)
     choices = [choice.split(",") for choice in requirement.lower().split()]

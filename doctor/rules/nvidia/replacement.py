@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
-from doctor.knowledge.builds import OfficialBuild, families, framework_of
+from doctor.knowledge.builds import OfficialBuild, families, family_name
 from doctor.knowledge.nvidia.cuda_wheels import cuda_major, wheels_of
 from doctor.model.environment import Environment, Package
 from doctor.model.loading import Stack
@@ -32,7 +32,7 @@ def nearest_build(stack: Stack, snapshot: Snapshot) -> BuildChange | None:
 
     None where there is none, where conda owns the package, or where the driver or a card is unknown.
     """
-    framework, environment = framework_of(stack.package), snapshot.environment
+    framework, environment = family_name(stack.package), snapshot.environment
     if framework is None or not snapshot.driver.gpus:
         return None
     members = replaceable_members(framework, environment)

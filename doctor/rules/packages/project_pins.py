@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 
 from doctor.model import paths
 from doctor.model.actions import Action, ChangePackages, Fix, PinInProject
 from doctor.model.commands import command_line
-from doctor.model.names import required_name
+from doctor.model.names import canonical, required_name
 from doctor.model.project import Project
 from doctor.model.snapshot import Snapshot
 from doctor.rules.wording import listing
@@ -78,8 +77,8 @@ def declared_risks(actions: Sequence[Action], snapshot: Snapshot) -> list[str]:
     project, changes = snapshot.project, _changes(actions)
     if project is None:
         return []
-    names = [canonicalize_name(_name_and_constraint(pin)[0]) for pin in _pins(changes, project, snapshot)]
-    names += [canonicalize_name(name) for change in changes for name in change.remove]
+    names = [canonical(_name_and_constraint(pin)[0]) for pin in _pins(changes, project, snapshot)]
+    names += [canonical(name) for change in changes for name in change.remove]
     packages = filter(None, (snapshot.environment.package(name) for name in names if name in project.declared))
     return [f"This replaces {package.label}, which {project.file} asks for." for package in packages]
 
@@ -153,8 +152,8 @@ def _pins(changes: Sequence[ChangePackages], project: Project, snapshot: Snapsho
     pins = []
     for pin in (pin for change in changes for pin in change.install):
         name, constraint = _name_and_constraint(pin)
-        present = [*filter(None, [snapshot.environment.package(canonicalize_name(name))])]
-        known = [package.version for package in present] + list(project.locked.get(canonicalize_name(name), ()))
+        present = [*filter(None, [snapshot.environment.package(canonical(name))])]
+        known = [package.version for package in present] + list(project.locked.get(canonical(name), ()))
         known += [package.version for package in snapshot.environment.conda_packages if package.name == name]
         if constraint.lstrip("=") not in known:
             pins.append(pin)

@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 from doctor.engine.chain import LinkSummary, chain
 from doctor.engine.diagnosis import diagnose
 from doctor.engine.overview import overview
-from doctor.model.finding import SEVERITIES, Finding, errors
+from doctor.model.finding import Finding, errors, worst_first
 from doctor.model.snapshot import Snapshot
 from doctor.snapshots.differences import FindingKey, differences, keyed
 from doctor.snapshots.facts import Facts, Topic, facts_of
@@ -77,11 +77,10 @@ class Census:
             Unchecked(fold(hosts), sorted(hosts), why.status, why.detail) for why, hosts in self._unchecked.items()
         ]
         unchecked.sort(key=lambda row: row.hosts)
-        findings = [*_findings(ranked), *map(_not_checked, unchecked)]
         return Fleet(
             groups=[_group(members, ranked[0]) for members in ranked],
             unchecked=unchecked,
-            findings=tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))),
+            findings=worst_first([*_findings(ranked), *map(_not_checked, unchecked)]),
         )
 
 

@@ -12,9 +12,9 @@ from ClusterShell.NodeUtils import GroupResolverError, GroupSourceError
 from ClusterShell.RangeSet import RangeSet, RangeSetException
 
 from doctor.model.errors import InputError
+from doctor.packages.formats.documents import read_document
 
 HOST_LIMIT = 10_000
-FILE_LIMIT_MB = 1
 _PATTERN_LIMIT = 20_000  # characters
 _QUOTED_LIMIT = 60
 # ssh takes a word that starts with "-" as an option, and may hand a name to a ProxyCommand's shell.
@@ -60,17 +60,7 @@ def _is_file(argument: str) -> bool:
 
 
 def _lines(path: str) -> Iterator[tuple[str, str]]:
-    limit = FILE_LIMIT_MB * 10**6
-    try:
-        with open(path, "rb") as file:
-            data = file.read(limit + 1)
-        if len(data) > limit:
-            raise InputError(f"{path} is too large: the limit for a hosts file is {FILE_LIMIT_MB} MB.")
-        lines = [line.partition("#")[0].strip() for line in data.decode("utf-8-sig").splitlines()]
-    except OSError as error:
-        raise InputError(f"the hosts file {path} cannot be read: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"the hosts file {path} is not UTF-8 text. Save it as UTF-8.") from error
+    lines = [line.partition("#")[0].strip() for line in read_document(path).splitlines()]
     if not any(lines):
         raise InputError(f"the hosts file {path} names no host.")
     seen = set()

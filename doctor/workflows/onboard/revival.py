@@ -8,7 +8,7 @@ from functools import cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from doctor.knowledge.builds import framework_of
+from doctor.knowledge.builds import family_name
 from doctor.knowledge.modules import distribution_for
 from doctor.model.versions import local_label, public
 from doctor.packages.platforms import python_for
@@ -140,6 +140,6 @@ def _attempt(project: Specification, guessed: Collection[str], planner: Planner,
     notes = (
         f"{old.label} would not run on this machine. {new.label} is the nearest that does, and is taken."
         for old in install.packages
-        if framework_of(old.name) and (new := cured.install.package(old.name)) and new.version != old.version
+        if family_name(old.name) and (new := cured.install.package(old.name)) and new.version != old.version
     )
     return Revival(verdict=cured, planner=planner, day=day, notes=tuple(notes))

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from doctor.engine.planning import gather_offers
-from doctor.knowledge.builds import OfficialBuild, framework_of
+from doctor.knowledge.builds import OfficialBuild, family_name
 from doctor.knowledge.modules import distribution_for
 from doctor.model.actions import ChangePackages
 from doctor.model.finding import Finding
@@ -50,14 +50,11 @@ def amendments(finding: Finding, verdict: Verdict) -> Iterator[Amendment]:
 
 def other_builds(finding: Finding, install: Install) -> list[Amendment]:
     """The same release comes first, then the nearest one of the default index, then the nearest of all."""
-    build = next((b for b in planned_builds(install) if b.framework == framework_of(finding.culprit or "")), None)
+    build = next((b for b in planned_builds(install) if b.framework == family_name(finding.culprit or "")), None)
     if build is None or build.package.conda_name or finding.id not in ABOUT_THE_GPU or finding.severity == "info":
         return []
-    version, machine, platform = (
-        public(build.package.version),
-        install.destination.machine,
-        install.destination.platform,
-    )
+    version, machine = public(build.package.version), install.destination.machine
+    platform = install.destination.platform
     host = replace(machine.host, system=platform.system, glibc=platform.glibc or "")
     # With no toolkit, only builds that bring their own CUDA are offered.
     bare = replace(machine, host=host, toolkits=())
@@ -82,7 +79,7 @@ def _is_allowed(build: OfficialBuild, install: Install) -> bool:
 
 def _amendment_to(build: OfficialBuild, install: Install) -> Amendment:
     names = [package.name for package in install.packages]
-    namesakes = [name for name in names if framework_of(name) == build.framework and name != build.package]
+    namesakes = [name for name in names if family_name(name) == build.framework and name != build.package]
     limits = [limit for limit in build.also if limit.partition("<")[0] in names]
     return Amendment(requirements=(*build.pins(names), *limits), without=tuple(namesakes), index=build.index)
 

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from doctor.knowledge.builds import OfficialBuild, framework_of
+from doctor.knowledge.builds import BUILDS_TABLE, OfficialBuild, family_name
 from doctor.knowledge.frameworks import frameworks, matches
 from doctor.knowledge.nvidia.libraries import CUDART, families, family, is_shared_library
 from doctor.knowledge.releases import published_wheel
@@ -23,7 +23,6 @@ from .install import CONDA_CUDA, Install
 Device = Literal["cuda", "cpu", "other", "unknown"]
 _ANY_VERSION = "999"  # beyond the table, so that only what holds for every release is said
 _NAMES_ITS_CUDA = ("torch", "tensorflow")  # their build files name a release in every CUDA build
-_TABLE = "the doctor's table of builds"
 _MUCH_CODE = 1 << 30  # a table's architectures are those of the bulk of the code
 _BRINGS_ITS_CUDA = ("torch", "jax")
 _STABLE_TORCH_ABI = datetime(2025, 7, 30, tzinfo=timezone.utc)  # a week before torch 2.8, which began it
@@ -45,7 +44,7 @@ def planned_builds(install: Install) -> list[PlannedBuild]:
     builds = [
         _of_conda(package, framework, install) if package.conda_name else _of_wheel(package, framework, install)
         for package in install.packages
-        if (framework := framework_of(package.name)) and package is install.package(package.name)
+        if (framework := family_name(package.name)) and package is install.package(package.name)
         if package.version or package.index or install.specification.asking_for(package.name)
     ]
     builds.sort(key=lambda build: (rank.index(build.device), build.row is not None))
@@ -77,7 +76,9 @@ def with_table_facts(snapshot: Snapshot, install: Install, unread: Mapping[str, 
         )
         stacks[stack.package] = _as_built(stack, build, install, says_its_device=says_its_device)
         if build.row and "numpy<2" in build.row.also and numpy and numbers(numpy.version) >= (2,):
-            numpy_1 += [] if any(use.package == name for use in numpy_1) else [NumpyUse(name, f"by {_TABLE}, {name}")]
+            numpy_1 += (
+                [] if any(use.package == name for use in numpy_1) else [NumpyUse(name, f"by {BUILDS_TABLE}, {name}")]
+            )
     for package in install.packages if "torch" in unread else ():
         stack = stacks.get(package.name, Stack(package.name, package.version))
         if limit := _torch_of(package, stack, install):
@@ -122,7 +123,7 @@ def _as_built(stack: Stack, build: PlannedBuild, install: Install, *, says_its_d
         stack,
         gpu_build=True,
         cuda=cuda,
-        sources={"cuda": build.needs.cuda_source or _TABLE} | stack.sources,
+        sources={"cuda": build.needs.cuda_source or BUILDS_TABLE} | stack.sources,
         needs=needs,
         kernels=tuple(replace(kernels, size=_MUCH_CODE) for kernels in build.needs.kernels),
     )

@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from doctor.knowledge.builds import framework_of
+from doctor.knowledge.builds import family_name
 from doctor.knowledge.frameworks import frameworks, matches
 from doctor.knowledge.nvidia.libraries import family, is_shared_library
 from doctor.model.environment import Environment, Interpreter, Package
@@ -187,7 +187,7 @@ def _elsewhere(install: Install) -> Snapshot:
 def _may_be_there(name: str, install: Install, inventory: Inventory, closed: Sequence[Resolved]) -> bool:
     """Whether a system that is not at hand may have this library."""
     if known := family(name):
-        is_brought = any(known.is_held_by(p.name) or framework_of(p.name) == "torch" for p in closed)
+        is_brought = any(known.is_held_by(p.name) or family_name(p.name) == "torch" for p in closed)
         return is_brought or install.may_have_library(name)
     if exporter := next((f for f in frameworks().values() if name.startswith(f.exports)), None):
         return any(matches(package.name, exporter.packages) for package in closed)

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from doctor.model.errors import DoctorError, InputError
+from doctor.model.errors import InputError
 from doctor.model.finding import Finding
 from doctor.model.log import Progress
 from doctor.model.names import required_name
@@ -223,10 +223,7 @@ class PlayedStage:
         installed = tuple(replace(package, is_source=False, languages=()) for package in self.packages.values())
         planner = replace(self._planner_for(self.destination), installed=installed, as_of=as_of or self._planner.as_of)
         self._progress(f"Solving the install at {command.instruction.place}")
-        try:
-            return planner.verdict(specification)
-        except DoctorError as error:  # the index cannot be reached, or uv cannot run
-            return planner.unsolved(specification, error)
+        return planner.best_verdict(specification)
 
     def _keep(self, verdict: Verdict, command: ImageCommand) -> None:
         """Only what stops the build counts now. A later command may still cure the rest."""

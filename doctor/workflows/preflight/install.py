@@ -10,7 +10,7 @@ from doctor.knowledge.nvidia.libraries import CUDART, CUDNN, cuda_of_runtime, fa
 from doctor.model.environment import Interpreter
 from doctor.model.errors import DoctorError
 from doctor.model.snapshot import Snapshot
-from doctor.model.versions import numbers, release
+from doctor.model.versions import is_of_release, release
 from doctor.packages.index.wheels import WheelReader
 from doctor.packages.platforms import USUAL_PYTHON, Platform
 from doctor.packages.resolved import Resolved, find_package
@@ -76,8 +76,8 @@ class Install(Struct, frozen=True, kw_only=True):
             return known.conda != "cudnn" or destination.has_cudnn is not False
         releases = [*destination.cuda_libraries, *(p.version for p in of_conda if p.name in CONDA_CUDA)]
         # Only these two are numbered as CUDA itself is.
-        wanted = numbers(cuda_of_runtime(name)) if stem(name) in (CUDART, "libcublas") else ()
-        return any(not version or numbers(version)[: len(wanted)] == wanted for version in releases)
+        wanted = cuda_of_runtime(name) if stem(name) in (CUDART, "libcublas") else ""
+        return any(not version or is_of_release(version, wanted) for version in releases)
 
     def origin(self, name: str) -> str | None:
         """Why the package is installed, for a finding's evidence."""

@@ -45,30 +45,23 @@ def _dead_paths(install: Install) -> Iterator[Finding]:
 
 def _misfits(install: Install) -> Iterator[Finding]:
     platform, name = install.destination.platform, install.destination.name
-    wheels = {package.label: package.wheel for package in install.packages if package.wheel}
     if foreign := [p for p in install.packages if p.wheel and not platform.is_for_system(p.wheel)]:
         yield Finding(
             id="package-conflict",
             severity="error",
             summary=f"{_labels(foreign)} cannot be installed on {platform.system.title()} {platform.machine}.",
-            evidence=tuple(f"the nearest file is {wheels[package.label]}" for package in foreign),
+            evidence=tuple(f"the nearest file is {package.wheel}" for package in foreign),
             remedy='Give the requirement a marker such as `; sys_platform == "win32"`, or lock for this system too.',
             packages=_names(foreign),
         )
     elif misfits := [p for p in install.packages if p.wheel and not platform.is_for_python(p.wheel)]:
         fitting = (python for python in nearest_pythons(platform.python) if _fit_python(misfits, python, install))
-        yield Finding(
-            id="python-unsupported",
-            severity="error",
-            summary=f"{_labels(misfits)} cannot be installed on Python {release(platform.python)}.",
-            evidence=tuple(f"the nearest wheel is {wheels[package.label]}" for package in misfits),
-            remedy=_use_python(next(fitting, None)),
-            packages=_names(misfits),
-        )
+        evidence = [f"the nearest wheel is {package.wheel}" for package in misfits]
+        yield wrong_python(_labels(misfits), platform.python, evidence, next(fitting, None), *_names(misfits))
     elif excluding := [p for p in install.packages if not platform.is_allowed_by(p.requires_python)]:
         other = python_for(",".join(package.requires_python or "" for package in excluding), platform.python)
         evidence = [f"{p.label} requires Python {p.requires_python}, which pip enforces" for p in excluding]
-        yield replace(wrong_python(_labels(excluding), platform.python, evidence, other), packages=_names(excluding))
+        yield wrong_python(_labels(excluding), platform.python, evidence, other, *_names(excluding))
     if too_new := [package for package in install.packages if not platform.has_glibc(package.glibc)]:
         needed = max((package.glibc or "" for package in too_new), key=numbers)
         yield Finding(
@@ -91,20 +84,19 @@ def _misfits(install: Install) -> Iterator[Finding]:
         )
 
 
-def wrong_python(subject: str, python: str, evidence: Sequence[str], other: str | None) -> Finding:
+def wrong_python(subject: str, python: str, evidence: Sequence[str], other: str | None, *packages: str) -> Finding:
+    remedy = f"No Python from {PYTHONS[0]} to {PYTHONS[-1]} suits all of them. Take other releases."
+    if other:
+        remedy = f"Use Python {other}, or releases that support yours. `doctor onboard` chooses the Python for you."
+    summary = f"{subject} cannot be installed on Python {release(python)}."
     return Finding(
         id="python-unsupported",
         severity="error",
-        summary=f"{subject} cannot be installed on Python {release(python)}.",
+        summary=summary,
         evidence=tuple(evidence),
-        remedy=_use_python(other),
+        remedy=remedy,
+        packages=packages,
     )
-
-
-def _use_python(python: str | None) -> str:
-    if python is None:
-        return f"No Python from {PYTHONS[0]} to {PYTHONS[-1]} suits all of them. Take other releases."
-    return f"Use Python {python}, or releases that support yours. `doctor onboard` chooses the Python for you."
 
 
 def _fit_python(packages: Sequence[Resolved], python: str, install: Install) -> bool:
@@ -133,10 +125,10 @@ def _other_sources(install: Install) -> Iterator[Finding]:
         yield Finding(
             id="compiler-missing",
             severity="warning",
-            summary=f"{listing(p.label for p in own)} may fail to install: {destination.name} has no C compiler.",
+            summary=f"{_labels(own)} may fail to install: {destination.name} has no C compiler.",
             evidence=tuple(f"{package.label} has no wheel, and its source archive holds C code" for package in own),
             remedy="Install your distribution's C and C++ compilers first.",
-            packages=tuple(package.name for package in own),
+            packages=_names(own),
         )
 
 

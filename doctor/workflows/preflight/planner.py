@@ -118,6 +118,13 @@ class Planner(Struct, frozen=True, kw_only=True):
                 return judge(install, *findings)
         return planner.unsolved(specification, conflict, *findings)
 
+    def best_verdict(self, specification: Specification) -> Verdict:
+        """Where the index cannot be reached, or uv cannot run, the lines are judged as they stand."""
+        try:
+            return self.verdict(specification)
+        except DoctorError as error:
+            return self.unsolved(specification, error)
+
     def unsolved(self, specification: Specification, error: DoctorError, *earlier: Finding) -> Verdict:
         """The verdict on the lines as they stand, where a solve ended in this error. Bad input is raised again."""
         if isinstance(error, InputError):

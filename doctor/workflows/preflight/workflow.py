@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from doctor.model.environment import Interpreter
-from doctor.model.errors import DoctorError, InputError
+from doctor.model.errors import InputError
 from doctor.model.log import Progress, log
 from doctor.model.snapshot import Snapshot
 from doctor.model.times import read_time
@@ -74,11 +74,7 @@ def preflight(
         return _report(path, wheel_lock_verdict(path, choosing), planner)
     specification = read_specification(path, target.environ, os.curdir)
     progress("Solving the requirements, and reading their wheels")
-    try:
-        verdict = planner.verdict(specification)
-    except DoctorError as error:  # the index cannot be reached, or uv cannot run
-        verdict = planner.unsolved(specification, error)
-    return _report(path, verdict, planner)
+    return _report(path, planner.best_verdict(specification), planner)
 
 
 def _python(

@@ -9,7 +9,7 @@ from doctor.model.errors import InputError
 from doctor.packages.index.failures import IndexUnreachable
 from doctor.packages.index.settings import IndexSettings, read_index_settings
 from doctor.packages.platforms import Platform
-from doctor.packages.solving.solver import Held, NoSolution, SolveRequest, releases
+from doctor.packages.solving.solver import Held, NoSolution, SolveRequest
 from doctor.packages.solving.uv import UvSolver
 from tests.support.index import served_index, unreachable_index
 
@@ -59,11 +59,6 @@ def test_a_solution_has_addresses_sizes_and_dates(index):
     assert core.file.url.endswith("/core-2.0-py3-none-any.whl")
     assert core.size == (index.directory / "core-2.0-py3-none-any.whl").stat().st_size
     assert core.uploaded == datetime(2024, 1, 1, 12, tzinfo=timezone.utc)
-
-
-def test_releases_come_newest_first_with_their_days(index):
-    found = releases(solver_of(index), SolveRequest(requirements=("core!=1.5",)))
-    assert [(package.version, package.uploaded.year) for package in found] == [("2.0", 2024), ("1.0", 2021)]
 
 
 def test_threads_share_a_solver(index):

@@ -23,8 +23,9 @@ def test_ranges(arguments, hosts):
     assert read_hosts(arguments) == hosts
 
 
-def test_a_hosts_file_as_an_editor_on_windows_saves_it(tmp_path):
-    (tmp_path / "hosts").write_text("# Büro 2\r\n\r\n  gpu[1-2]\t# new\r\ndesk,\r\ngpu1", "utf-8-sig")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_hosts_file_as_an_editor_on_windows_saves_it(tmp_path, encoding):
+    (tmp_path / "hosts").write_text("# Büro 2\r\n\r\n  gpu[1-2]\t# new\r\ndesk,\r\ngpu1", encoding)
     assert read_hosts([str(tmp_path / "hosts")]) == ["gpu1", "gpu2", "desk"]
 
 
@@ -34,8 +35,7 @@ BAD_FILES = {
     "line 1: 'gpu[9-1]' is not a valid node range": b"gpu[9-1]",
     "a port goes into your ssh settings": b"gpu1:2222",
     "names no host": b"# none yet\n",
-    "not UTF-8": "gpu1".encode("utf-16"),
-    "limit for a hosts file is 1 MB": b"gpu1\n" * 300_000,
+    "limit for such a file is 1 MB": b"gpu1\n" * 300_000,
     "spans more than 10,000 hosts": b"rack[1-9999]-gpu[1-9999]",
     "to more than 10,000": b"a[1-6000]\nb[1-6000]",
 }
