@@ -1,10 +1,11 @@
-"""Replaces a package with a build that suits the driver and the cards, or that needs no system libraries."""
+"""Replaces a package with a build that suits the driver, the cards or the CPU, or that needs no system libraries."""
 
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from doctor.knowledge.builds import family_of
+from doctor.knowledge.instructions import Alternative, runnable_alternatives
 from doctor.knowledge.nvidia.cuda_wheels import cuda_major, wheels_of
 from doctor.model.actions import Fix
 from doctor.model.environment import Package
@@ -91,4 +92,43 @@ def _through_conda(package: Package, snapshot: Snapshot) -> Iterator[Fix]:
         why=f"conda owns {package.label}, and a wheel in its place would leave conda's records wrong.",
         notes=(Remedy("Read conda's plan before you agree, as it may change the version:", command),),
         download_bytes=None,
+    )
+
+
+@fixer("cpu-unsupported")
+def wheel_for_this_cpu(finding: Finding, snapshot: Snapshot) -> Iterator[Fix]:
+    package = snapshot.environment.package(finding.culprit)
+    fixes = (
+        [_install(wheel, package, snapshot) for wheel in runnable_alternatives(package, snapshot)] if package else []
+    )
+    if fixes:
+        yield min(fixes, key=lambda fix: (bool(fix.refused), fix.tier != "safe"))
+
+
+def _install(wheel: Alternative, package: Package, snapshot: Snapshot) -> Fix:
+    requirement = wheel.install.format(version=package.version)
+    name, _, version = requirement.partition("==")
+    limits = limits_on(package.name, snapshot)
+    objections = [
+        f"{pin.by.label} requires {pin.text}"
+        for pin in limits
+        if name == package.name and not allows(pin.specifier, version)
+    ]
+    if package.installer == "conda" and name != package.name:
+        objections.append(f"conda owns {package.label}, and {name} is a wheel's name")
+    risks = [wheel.loses] if wheel.loses else []
+    if wheel.remove:
+        risks += [
+            f"{pin.by.label} requires {package.name} by name. It will work, but pip may bring the old wheel back."
+            for pin in limits
+        ]
+    return package_cure(
+        [requirement],
+        f"Unlike {package.label} as it is now, it uses no instruction that this CPU lacks.",
+        snapshot,
+        remove=[package.name] if wheel.remove else [],
+        with_dependencies=wheel.other_dependencies,
+        risks=risks,
+        refused="; ".join(objections),
+        other_build=True,
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from packaging.specifiers import SpecifierSet
 
-from doctor.knowledge.companions import companion_for
+from doctor.knowledge.builds import companion_for
 from doctor.model.actions import Fix
 from doctor.model.finding import Finding
 from doctor.model.snapshot import Snapshot

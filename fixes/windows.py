@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from doctor.knowledge.companions import companion_for
+from doctor.knowledge.builds import companion_for
 from doctor.knowledge.dlls import is_cxx_runtime
 from doctor.knowledge.frameworks import frameworks
 from doctor.knowledge.nvidia.libraries import is_dll

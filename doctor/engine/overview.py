@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import get_args
 
 from msgspec import Struct
 
@@ -16,6 +17,9 @@ from doctor.rules.nvidia.compatibility import oldest_driver_for_all
 from doctor.rules.nvidia.driver import usable_driver
 
 _MOST_OTHER_PACKAGES = 6
+LINKS: tuple[ChainLink, ...] = get_args(ChainLink)
+_WORST_FIRST: tuple[RowState, ...] = ("error", "warning", "ok", "absent")
+_ROWS_NAMED = 2
 
 
 class Row(Struct, frozen=True):
@@ -137,3 +141,29 @@ def _build(stack: Stack) -> str:
         return f"{stack.version} for CUDA {stack.cuda}".rstrip()
     # With unresolved symbols it fails before any code for a GPU is reached, so we cannot tell.
     return stack.version if stack.unresolved else f"{stack.version} without CUDA"
+
+
+class LinkSummary(Struct, frozen=True):
+    link: ChainLink
+    state: RowState
+    text: str
+
+
+def chain(rows: Sequence[Row]) -> list[LinkSummary]:
+    return [_summarize(link, [row for row in rows if row.link == link]) for link in LINKS]
+
+
+def _summarize(link: ChainLink, rows: list[Row]) -> LinkSummary:
+    state: RowState = next((state for state in _WORST_FIRST if any(row.state == state for row in rows)), "absent")
+    phrases = list(dict.fromkeys(_phrase(row) for row in rows if row.state == state))
+    more = f" and {len(phrases) - _ROWS_NAMED} more" if phrases[_ROWS_NAMED:] else ""
+    return LinkSummary(link, state, ", ".join(phrases[:_ROWS_NAMED]) + more)
+
+
+def _phrase(row: Row) -> str:
+    """What was found, with the item's name where the link has several items."""
+    if row.link not in ("libraries", "framework") or row.item == row.link:
+        return row.found
+    if row.link == "libraries" and (row.state != "ok" or "/" in row.found):
+        return row.item  # the details are too long for a summary
+    return f"{row.item}: {row.found}" if row.link == "libraries" else f"{row.item} {row.found}"

@@ -8,8 +8,7 @@ from doctor.model.finding import Finding
 from doctor.model.reports import Report
 from doctor.model.snapshot import Snapshot
 
-from .chain import LinkSummary, chain
-from .overview import Row, overview
+from .overview import LinkSummary, Row, chain, overview
 
 
 class PythonSummary(Struct, frozen=True, kw_only=True):

@@ -1,5 +1,6 @@
 """The official GPU wheels of the frameworks, as builds.toml lists them."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 
@@ -8,12 +9,16 @@ from msgspec import Struct
 from doctor.model.gpu import GpuNeeds, Kernels
 from doctor.model.host import System
 from doctor.model.systems import SYSTEMS
-from doctor.model.versions import numbers, public
+from doctor.model.versions import local_label, numbers, public, with_label_of
 
 from .frameworks import description_of, matches
 from .tables import load_table
 
 BUILDS_TABLE = "the doctor's table of builds"
+_PYTORCH_INDEX = "https://download.pytorch.org/whl"
+_FROM_PYTORCH = ("torch", "torchvision", "torchaudio", "torchtext", "torchcodec")
+# The labels that are directories of that index: https://pytorch.org/get-started/locally/
+_LABEL = re.compile(r"cpu|xpu|cu\d+|rocm\d[\d.]*")
 
 
 class _Variant(Struct, frozen=True, forbid_unknown_fields=True):
@@ -173,3 +178,30 @@ def _builds(framework: str, series: _Series, system: System, version: str | None
                 glibc=series.glibc,
                 also=series.also,
             )
+
+
+class Companion(Struct, frozen=True):
+    requirement: str
+    index_url: str
+
+
+def has_labelled_builds(package: str) -> bool:
+    """Whether one version comes in several builds, such as 2.9.0+cpu and 2.9.0+cu126."""
+    return package in _FROM_PYTORCH
+
+
+def index_of(package: str, version: str) -> str:
+    """The index of a build such as torch 2.9.0+cu126; "" for one from the default index."""
+    label = local_label(version)
+    if not has_labelled_builds(package) or not _LABEL.fullmatch(label):
+        return ""
+    return f"{_PYTORCH_INDEX}/nightly/{label}" if ".dev" in public(version) else f"{_PYTORCH_INDEX}/{label}"
+
+
+def companion_for(name: str, host: str, host_version: str) -> Companion | None:
+    family, index = family_of(host), index_of(host, host_version)
+    versions = (series.releases.get(public(host_version), {}).get(name) for series in (family.series if family else ()))
+    version = next(filter(None, versions), None)
+    if version is None or (local_label(host_version) and not index):
+        return None
+    return Companion(requirement=f"{name}=={with_label_of(version, host_version)}", index_url=index)

@@ -4,8 +4,7 @@ from doctor.model.burn_in import CardRun, Figure
 from doctor.model.finding import worst_state
 from doctor.workflows.burn_in import BurnInReport
 
-from .summary import counted, heading, verdict
-from .text import finding_lines, paint, printable, table, wrap
+from .text import counted, finding_lines, heading, paint, printable, table, verdict, wrap
 
 COLUMNS = ("Figure", "Measured", "Normal?", "Compared with")
 

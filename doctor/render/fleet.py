@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from doctor.engine.chain import LINKS
+from doctor.engine.overview import LINKS
 from doctor.model.finding import RowState, worst_state
 from doctor.rules.wording import listing
 from doctor.snapshots.differences import Difference
@@ -14,8 +14,7 @@ from .diff import difference_lines
 from .pages import elements
 from .pages.diagnosis import badge, banner, finding_card
 from .pages.elements import Element, Page, cell, element
-from .summary import counted, heading, verdict
-from .text import finding_lines, paint, printable, table, wrap
+from .text import counted, finding_lines, heading, paint, printable, table, verdict, wrap
 
 _DIFFERENCES_FOLDED = 100  # a page for a thousand unlike hosts must still open
 _SHOWN_OF_EACH_TOPIC = 3

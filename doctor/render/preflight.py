@@ -7,8 +7,7 @@ from doctor.rules.wording import listing
 from doctor.workflows.preflight.amending import LineChange
 from doctor.workflows.preflight.report import PreflightReport
 
-from .summary import counted, heading, verdict
-from .text import finding_lines, paint, printable, size, wrap
+from .text import counted, finding_lines, heading, paint, printable, size, verdict, wrap
 
 _SOURCES = {"metadata": "From metadata: ", "table": "From the doctor's tables: ", "unknown": "Unknown: "}
 

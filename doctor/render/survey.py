@@ -3,9 +3,8 @@
 from doctor.model.finding import Finding, worst_state
 from doctor.workflows.diagnose.survey import Survey, SurveyedEnvironment
 
-from .summary import counted, heading, verdict
 from .terminal import MARKS
-from .text import finding_lines, paint, printable
+from .text import counted, finding_lines, heading, paint, printable, verdict
 
 
 def survey_report(survey: Survey, *, in_full: bool) -> str:

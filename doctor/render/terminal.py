@@ -7,8 +7,7 @@ from doctor.engine.report import DiagnosisReport
 from doctor.model.finding import RowState, worst_state
 from doctor.model.snapshot import Snapshot
 
-from .summary import heading, verdict
-from .text import finding_lines, paint, printable, table, wrap
+from .text import finding_lines, heading, paint, printable, table, verdict, wrap
 
 MARKS: dict[RowState, str] = {"ok": "ok", "warning": "warn", "error": "FAIL", "absent": "-"}
 _CHOSEN_BY = {

@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
@@ -90,3 +91,20 @@ def size(count: int) -> str:
     if count >= 10**9:
         return f"{count / 10**9:.1f} GB"
     return f"{count / 10**6:.0f} MB" if count >= 10**6 else f"{count / 10**3:.0f} kB"
+
+
+def heading(name: str) -> str:
+    """Unlike str.capitalize, this leaves "GPU" alone."""
+    return name[:1].upper() + name[1:]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def verdict(findings: Sequence[Finding]) -> str:
+    counts = Counter(finding.severity for finding in findings)
+    parts = [
+        counted(count, name) for name, count in (("error", counts["error"]), ("warning", counts["warning"])) if count
+    ]
+    return ", ".join(parts) or "no problems found"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from doctor.knowledge.companions import index_of
+from doctor.knowledge.builds import index_of
 from doctor.model.names import required_name
 from doctor.model.snapshot import Snapshot
 from doctor.packages.index.failures import IndexUnreachable

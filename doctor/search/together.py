@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from doctor.knowledge.companions import has_labelled_builds
+from doctor.knowledge.builds import has_labelled_builds
 from doctor.model.actions import Action, ChangePackages, Fix
 from doctor.model.errors import DoctorError
 from doctor.model.names import required_name

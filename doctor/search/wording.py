@@ -7,7 +7,7 @@ from textwrap import shorten
 
 from packaging.version import Version
 
-from doctor.knowledge.companions import index_of
+from doctor.knowledge.builds import index_of
 from doctor.model.actions import ChangePackages, Fix
 from doctor.model.snapshot import Snapshot
 from doctor.model.versions import release

@@ -134,7 +134,7 @@ def test_a_frameworks_own_index_that_is_closed_does_not_end_the_search(shop, ben
     shop.publish("app", "1.0", "2023-02-01", code, ["lib", "torchaudio"])
     shop.install("app==1.0", "lib==2.0", "torchaudio==2.0+cpu")
     with unreachable_index() as address:
-        monkeypatch.setattr("doctor.knowledge.companions._PYTORCH_INDEX", address)
+        monkeypatch.setattr("doctor.knowledge.builds._PYTORCH_INDEX", address)
         result = bench.fix("--yes", "--risky", "--live")
     assert result.status == 0, result.text
     assert shop.versions() == {"app": "1.0", "lib": "1.0", "torchaudio": "2.0+cpu"}

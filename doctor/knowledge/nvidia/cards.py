@@ -1,6 +1,7 @@
-"""NVIDIA's cards by name, as cards.toml lists them."""
+"""NVIDIA's cards by name, and how fast others have measured them to be: cards.toml and speeds.toml."""
 
 import re
+from fnmatch import fnmatchcase
 from functools import cache
 
 from msgspec import Struct
@@ -51,3 +52,17 @@ def _words(name: str) -> set[str]:
 
 def _spelling(name: str) -> str:
     return " ".join(re.findall(r"[a-z]+|[0-9]+", _IGNORED.sub(" ", name.lower())))
+
+
+class _Measured(Struct, frozen=True, forbid_unknown_fields=True):
+    source: str
+    tflops: dict[str, float]
+
+
+def measured_tflops(name: str) -> tuple[float, str] | None:
+    """The figure for exactly this model, and its source."""
+    for row in load_table("nvidia/speeds", dict[str, list[_Measured]])["measured"]:
+        for pattern, tflops in row.tflops.items():
+            if fnmatchcase(name.removeprefix("NVIDIA "), pattern):
+                return tflops, row.source
+    return None

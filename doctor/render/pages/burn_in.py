@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from doctor.model.burn_in import CardRun, CardState, Figure
 from doctor.model.finding import RowState, worst_state
 from doctor.render.burn_in import COLUMNS, all_reduce_line, card_facts, figure_cells, outcome
-from doctor.render.summary import heading
+from doctor.render.text import heading
 from doctor.workflows.burn_in import BurnInReport
 
 from .diagnosis import banner, finding_card

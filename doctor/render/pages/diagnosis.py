@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from doctor.engine.chain import LinkSummary
-from doctor.engine.overview import Row
+from doctor.engine.overview import LinkSummary, Row
 from doctor.engine.report import DiagnosisReport
 from doctor.model.finding import Finding, RowState, worst_state
 from doctor.model.remedy import Remedy, ShellCommand
 from doctor.model.snapshot import Snapshot
-from doctor.render.summary import heading, verdict
+from doctor.render.text import heading, verdict
 
 from .elements import Element, Page, cell, element, table
 

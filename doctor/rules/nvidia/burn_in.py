@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from doctor.knowledge.nvidia.speeds import measured_tflops
+from doctor.knowledge.nvidia.cards import measured_tflops
 from doctor.knowledge.nvidia.xids import xid_table
 from doctor.model.burn_in import CardRun, CardState, Figure, Stage, StageRun
 from doctor.model.finding import Finding, Severity, errors

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from doctor.knowledge.companions import index_of
+from doctor.knowledge.builds import index_of
 from doctor.model.actions import ChangePackages, Fix
 from doctor.model.commands import command_line
 from doctor.model.names import required_name

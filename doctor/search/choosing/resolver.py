@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from packaging.version import InvalidVersion, Version
 
-from doctor.knowledge.companions import has_labelled_builds
+from doctor.knowledge.builds import has_labelled_builds
 from doctor.model.versions import local_label, public, with_label_of
 from doctor.packages.resolved import Resolved
 from doctor.packages.solving.solver import Held, NoSolution, SolveRequest

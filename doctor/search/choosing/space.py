@@ -7,8 +7,7 @@ from types import MappingProxyType
 
 from packaging.requirements import Requirement
 
-from doctor.knowledge.builds import OfficialBuild
-from doctor.knowledge.companions import has_labelled_builds
+from doctor.knowledge.builds import OfficialBuild, has_labelled_builds
 from doctor.model.snapshot import Snapshot
 from doctor.rules.grouping import grouped
 from doctor.rules.imports.absent import first_builds

@@ -20,9 +20,8 @@ from doctor.system import this_system
 from doctor.target import Target, this_machine
 
 from .proof import prove, trial_for
-from .recipe import BuildRecipe
+from .recipe import BuildRecipe, script
 from .request import make_request, project_named, recipe_for
-from .script import script
 
 
 class BuildReport(Report, frozen=True, kw_only=True):

@@ -6,9 +6,8 @@ from collections.abc import Hashable
 
 from msgspec import Struct, structs
 
-from doctor.engine.chain import LinkSummary, chain
 from doctor.engine.diagnosis import diagnose
-from doctor.engine.overview import overview
+from doctor.engine.overview import LinkSummary, chain, overview
 from doctor.model.finding import Finding, errors, worst_first
 from doctor.model.snapshot import Snapshot
 from doctor.snapshots.differences import FindingKey, differences, keyed

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from doctor.engine.chain import LinkSummary
+from doctor.engine.overview import LinkSummary
 from doctor.model.finding import Finding
 from doctor.model.reports import Report
 from doctor.snapshots.differences import Difference

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from doctor.engine.diagnosis import diagnose
 from doctor.engine.planning import Choice, Plan
-from doctor.knowledge.companions import index_of
+from doctor.knowledge.builds import index_of
 from doctor.model.actions import RESTORE, ChangePackages, Fix, Installer
 from doctor.model.errors import DoctorError, InputError
 from doctor.model.finding import Finding, errors

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from doctor.knowledge.nvidia.speeds import measured_tflops
+from doctor.knowledge.nvidia.cards import measured_tflops
 from doctor.model.burn_in import CardRun, Measurement, Reading, StageRun
 from doctor.model.gpu import Gpu, GpuUse, Xid
 from doctor.rules.nvidia.burn_in import judge_card, reason_to_leave_alone
