@@ -21,6 +21,7 @@ BY_HAND = msgspec.toml.decode(Path(__file__).with_suffix(".toml").read_bytes(), 
 UNRANKED = 10**6
 WELL_KNOWN = 3000  # down to this rank, a project may own a name that anyone might give to a file
 CROWDED = 25  # a name that so many projects ship is such a name
+COMMON = 5  # and with so many, the project of that name is not looked up
 _MODULE_FILE = re.compile(r"((?:[A-Za-z_]\w*/)*[A-Za-z_]\w*)\.(?:py|(?:[\w-]+\.)?(?:so|pyd))")
 _DEBIAN_LINE = re.compile(r"usr/lib/python3/dist-packages/(\S+)\s+(\S+)")
 _METADATA = re.compile(r"([\w.]+?)(?:-[^/]*)?\.(?:dist|egg)-info(?:/|$)")
@@ -121,6 +122,13 @@ def choose(projects: Modules, ranks: dict[str, int], listed: Modules, words: set
     return {key: project for key, project in table.items() if key not in inner}
 
 
+def write_common_names(listed: Modules, table: Path) -> None:
+    shippers = Counter(module.lower() for modules in listed.values() for module in modules)
+    names = {name for name, count in shippers.items() if count >= COMMON} | set(map(str.lower, BY_HAND["unknown"]))
+    head = f"# Modules that {COMMON} or more projects ship, by the database that modules.tsv credits. Do not edit."
+    table.write_text("\n".join([head, *sorted(name for name in names if len(name) > 3)]) + "\n", encoding="utf-8")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ranking", type=Path, help="the projects' names, one on a line, the most downloaded first")
@@ -134,6 +142,8 @@ def main() -> None:
     wheels = by_project(files for folder in given.wheels for files in wheel_lists(folder))
     debian = by_project(files for contents in given.debian for files in debian_lists(contents))
     listed = top_levels(given.pigar) if given.pigar else {}
+    if listed:
+        write_common_names(listed, given.table.with_name("common_modules.tsv"))
     words = set(given.words.read_text(encoding="utf-8").split())
     table = choose(merged(ranks, wheels, debian, listed), ranks, listed, words)
     old = given.table.read_text(encoding="utf-8").splitlines() if given.table.exists() else []

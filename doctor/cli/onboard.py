@@ -27,6 +27,7 @@ _LOCK_HELP = "Install this conda-lock.yml or pylock.toml, if it suits the machin
 _PREFIX_HELP = "A new or empty directory. Default: .venv in the repository."
 _JUDGE_HELP = "The environment is right when this runs. It may run more than once."
 _AS_OF_HELP = "Take the Python and the unpinned packages of this day."
+_RISKY_HELP = "For an unknown import, take the package of that name, if its files suit the code."
 _BUDGET_HELP = "The time for the command's run, and also for a search."
 
 
@@ -37,6 +38,7 @@ def command(
     as_of: Annotated[str | None, typer.Option("--as-of", metavar="DAY", help=_AS_OF_HELP)] = None,
     lock: Annotated[str | None, typer.Option("--lock", metavar="FILE", help=_LOCK_HELP)] = None,
     cpu: Annotated[bool, typer.Option("--cpu", help="Build the CPU form, although there is a GPU.")] = False,
+    risky: Annotated[bool, typer.Option("--risky", help=_RISKY_HELP)] = False,
     budget: Annotated[float, typer.Option(metavar="SECONDS", min=1, max=1e6, help=_BUDGET_HELP)] = 600,
     dry_run: DryRunOption = False,
     yes: YesOption = False,
@@ -50,7 +52,9 @@ def command(
 
     require_plan_flags(dry_run, yes, as_json)
     day = None if as_of is None else read_time(as_of)
-    planning = partial(api.plan_onboarding, profile, prefix, lock=lock, cpu=cpu, as_of=day, command=judge or ())
+    planning = partial(
+        api.plan_onboarding, profile, prefix, lock=lock, cpu=cpu, risky=risky, as_of=day, command=judge or ()
+    )
     plan = planning(progress=tell)
     if roll_back_half_done(plan.request.prefix, dry_run, yes) and not dry_run:
         plan = planning(progress=tell)

@@ -58,6 +58,17 @@ def distribution_for(module: str, own: Container[str] = ()) -> Provider | None:
     return _providers().get(key)
 
 
+@cache
+def is_known_package(name: str) -> bool:
+    return any(provider.package == name for provider in _providers().values())
+
+
+def is_common_name(module: str) -> bool:
+    """Whether many projects have a module of this name, so that the package of that name is no likelier than they."""
+    name = module.lower()
+    return len(name) <= 3 or name.startswith("_") or name in table_text("common_modules.tsv").splitlines()
+
+
 def is_often_undeclared(module: str) -> bool:
     """Whether libraries take the module for granted, as they do `six` and what was once in the standard library."""
     provider = distribution_for(module)

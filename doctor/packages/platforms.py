@@ -14,6 +14,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from doctor.model.commands import shell_words
 from doctor.model.errors import InputError
 from doctor.model.host import System
+from doctor.model.snapshot import Snapshot
 from doctor.model.systems import SYSTEMS, OperatingSystem
 from doctor.model.versions import numbers, release
 from doctor.rules.packages.requirements import allows
@@ -141,6 +142,11 @@ class Platform(Struct, frozen=True, kw_only=True):
         minor = numbers(self.python)[1]
         serves_later_ones = found[1] == "py" or tag.abi == "abi3"
         return int(found[2] or 0) <= minor if serves_later_ones else found[2] == str(minor)
+
+
+def platform_of(snapshot: Snapshot) -> Platform:
+    host, python = snapshot.host, snapshot.environment.python
+    return Platform(system=host.system, machine=host.machine, glibc=host.glibc or None, python=python.version)
 
 
 def nearest_pythons(python: str) -> list[str]:

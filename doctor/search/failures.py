@@ -2,18 +2,17 @@
 
 import re
 from collections.abc import Iterable
-from ctypes.util import find_library
 
 from msgspec import Struct
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
-from doctor.knowledge.frameworks import description_of
 from doctor.knowledge.modules import Provider
 from doctor.model import paths
 from doctor.model.finding import Finding
 from doctor.model.imports import ImportFault, ImportStep
 from doctor.model.snapshot import Snapshot
+from doctor.packages.headless import for_this_machine
 from doctor.probes.python.own_modules import with_own_file
 from doctor.rules.grouping import grouped
 from doctor.rules.imports.absent import providers_for
@@ -72,7 +71,7 @@ def failure_of_finding(finding: Finding, snapshot: Snapshot) -> TrialFailure:
     for cause in import_failures(snapshot):
         if not cause.importer and import_finding(cause, snapshot).summary == finding.summary:
             failure = failure_of_fault(cause.faults[0], snapshot)
-            return replace(failure, missing=failure.missing | _to_install(lacking_packages(cause, snapshot), snapshot))
+            return replace(failure, missing=failure.missing | _to_install(lacking_packages(cause, snapshot)))
     for fault in (fault for failure in import_failures(snapshot) for fault in failure.faults):
         failure = failure_of_fault(fault, snapshot)
         if finding.id != "numpy-abi" and not set(failure.importers[:1]).isdisjoint(finding.affects):
@@ -98,7 +97,7 @@ def failure_of_fault(fault: ImportFault, snapshot: Snapshot, output: str = "") -
         suspects=tuple(dict.fromkeys([*named, *reversed(importers)])),
         missing_module=module,
         lacking=providers_of(fault.module, providers),
-        missing=_to_install(providers_for(fault, snapshot, output), snapshot),
+        missing=_to_install(providers_for(fault, snapshot, output)),
     )
     return _with_pins(failure, snapshot)
 
@@ -123,15 +122,8 @@ def failure_of_run(ending: Ending, snapshot: Snapshot) -> TrialFailure:
     return replace(failure_of_fault(with_own_file(fault, this_machine()), snapshot, end), is_past_the_imports=is_past)
 
 
-def _to_install(providers: Iterable[Provider], snapshot: Snapshot) -> dict[str, str]:
-    """A server without OpenGL gets the build that opens no windows, such as opencv-python-headless."""
-    constraints = {}
-    for provider in providers:
-        description = description_of(provider.package)
-        headless = description.without_system_libraries.get(provider.package) if description else None
-        needs_headless = headless and snapshot.host.os.is_unix and not find_library("GL")
-        constraints[headless if headless and needs_headless else provider.package] = provider.constraint
-    return constraints
+def _to_install(providers: Iterable[Provider]) -> dict[str, str]:
+    return {for_this_machine(provider.package): provider.constraint for provider in providers}
 
 
 def _is_own(step: ImportStep, snapshot: Snapshot) -> bool:

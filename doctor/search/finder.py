@@ -52,7 +52,7 @@ class CureFinder:
     ) -> None:
         self._snapshot, self._progress, self._at_once = snapshot, progress, trials.at_once
         self._environ, self._spending, self._now = environ, Spending(budget), datetime.now(timezone.utc)
-        solver, overlays = open_sources(snapshot, environ, scratch, self._spending)
+        solver, overlays = open_sources(snapshot, environ, scratch, self._spending, trials.sandbox)
         self._resolver = Resolver(solver.added_to(space_of(snapshot)), Catalog(solver))
         self.judge = Judge(snapshot, findings, overlays, trials, self._spending)
         self._results: dict[Goal, dict[str, tuple[Trial, TrialFailure | None]]] = {}

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
 from threading import Lock
@@ -20,7 +21,7 @@ from doctor.packages.resolved import Resolved
 from doctor.packages.solving.uv import uv_failure, uv_program
 from doctor.probes.python.records import listed_files
 from doctor.system.programs import run_program
-from doctor.system.sandbox import Layer
+from doctor.system.sandbox import Layer, Sandbox
 from doctor.system.scratch import Scratch, bytes_in
 from doctor.target import this_machine
 from doctor.target.files import HostFiles
@@ -92,8 +93,9 @@ class Overlays:
         scratch: Scratch,
         spending: Spending,
         conda_files: Callable[[Changes], CondaFiles] = lambda changes: CondaFiles(),
+        sandbox: Sandbox | None = None,
     ) -> None:
-        self._conda_files = conda_files
+        self._conda_files, self._sandbox = conda_files, sandbox
         self._environment, self._python, self._environ = snapshot.environment, snapshot.environment.python, environ
         self._settings_for, self._scratch, self._spending = settings_for, scratch, spending
         self._unpacked: dict[str, str] = {}
@@ -164,11 +166,16 @@ class Overlays:
     def _unpack(self, package: Resolved, directory: str) -> None:
         settings = self._settings_for([package.name])
         argv = [uv_program(), "pip", "install", "--python", self._python.executable, "--target", directory]
-        argv += ["--no-deps", "--no-build", f"{package.name}==={package.version}", *settings.uv_arguments()]
+        argv += ["--no-deps", f"{package.name}==={package.version}", *settings.uv_arguments()]
         environ = settings.uv_environ(self._environ)
-        for flags in (["--offline"], []):  # what uv has in its cache needs no question to the index
-            limit = self._spending.seconds_left()
-            ending = run_program([*argv, *flags], environ=environ, limit=limit, cwd=settings.directory)
+        sandbox = self._sandbox if package.is_source else None  # a build runs the package's code
+        os.makedirs(directory, exist_ok=True)
+        # What uv has in its cache needs no question to the index.
+        for flags in [["--link-mode=copy"]] if sandbox else (["--no-build", "--offline"], ["--no-build"]):
+            words = [*argv, *flags]
+            with sandbox.enclosing(words, writable=[directory]) if sandbox else nullcontext(words) as command:
+                limit = self._spending.seconds_left()
+                ending = run_program(command, environ=environ, limit=limit, cwd=settings.directory)
             if ending.status == 0:
                 return
         if ending.status is None:

@@ -59,6 +59,7 @@ def searched_cure(changes: Changes, proof: str, snapshot: Snapshot, taught: Iter
     if not changes:
         return refusal("it did not fail when it was tried again, so there is nothing to search for.")
     risks = version_risks(changes, snapshot, requested_packages(snapshot))
+    risks += tuple(f"{p.label} has no wheel, so its own code runs to build it." for p in changes if p.is_source)
     sizes = [package.size for package in changes]
     return Fix(
         method=SEARCH,

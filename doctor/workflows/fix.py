@@ -27,6 +27,7 @@ from doctor.search.budget import Budget
 from doctor.search.choosing.hints import Hint, earlier_versions
 from doctor.search.commands import UsersCommand, command_failed, concerns, last_commit, python_of
 from doctor.search.finder import CureFinder
+from doctor.search.namesakes import namesakes_for, with_caution
 from doctor.search.saved_models import releases_of_saved_models
 from doctor.search.together import solved_together
 from doctor.search.trials import PATIENCE, Trials
@@ -55,6 +56,7 @@ def plan_repair(
     command: Sequence[str] = (),
     as_of: datetime | None = None,
     hints: Sequence[Hint] = (),
+    take_namesakes: bool = True,
     sandbox: bool = True,
     allow_real_runs: bool = False,
     patience: float = PATIENCE,
@@ -65,6 +67,7 @@ def plan_repair(
 
     A search really imports packages, and runs `command` more than once, in a sandbox. Where there is none, `command`
     raises NoSandbox, unless `allow_real_runs` agrees that what it writes will stay. `scripts` are read, and never run.
+    With `risky` and `take_namesakes`, an import that no table knows may get the package of its name.
     """
     consent, environ = Consent(risky=risky, system=system, use=use), dict(os.environ)
     if as_of:
@@ -89,7 +92,7 @@ def plan_repair(
             finder = CureFinder(snapshot, findings, environ, scratch(), budget=budget, trials=trials, progress=progress)
             if command:
                 progress(_RUNNING_IN_A_SANDBOX if trials.sandbox else _RUNNING_FOR_REAL)
-                offers = _for_command(tuple(command), offers, finder, snapshot, hints)
+                offers = _for_command(tuple(command), offers, finder, snapshot, hints, risky and take_namesakes)
                 findings = tuple(dict.fromkeys([*offers, *findings]))
                 last_run = finder.judge.slowest_failure
                 users_command = UsersCommand(
@@ -141,7 +144,12 @@ def _with_results(offers: Offers, results: Mapping[Finding, Fix]) -> Offers:
 
 
 def _for_command(
-    argv: tuple[str, ...], offers: Offers, finder: CureFinder, snapshot: Snapshot, hints: Sequence[Hint]
+    argv: tuple[str, ...],
+    offers: Offers,
+    finder: CureFinder,
+    snapshot: Snapshot,
+    hints: Sequence[Hint],
+    may_take_namesakes: bool,
 ) -> Offers:
     """Only what makes the command fail is cured. A known cure comes before a search."""
     first = finder.judge.first_run(argv)
@@ -156,11 +164,13 @@ def _for_command(
         and not _may_search(fixes)
         and any(f.actions and not f.refused for f in fixes)
     }
-    may_search = not known and not first.failure.is_inconclusive
-    searched = (
-        [finder.for_command(argv, first.failure, [*hints, *_hints(snapshot, first.output)])] if may_search else []
-    )
-    return {command_failed(argv, first.failure, snapshot): searched, **known}
+    failed = command_failed(argv, first.failure, snapshot)
+    if known or first.failure.is_inconclusive:
+        return {failed: [], **known}
+    offered = namesakes_for(argv, snapshot, os.environ) if may_take_namesakes and first.failure.missing_module else []
+    versions = {package.name: package.version for package in offered}
+    hints = [*hints, Hint(reason=listing(versions), versions=versions), *_hints(snapshot, first.output)]
+    return {failed: [with_caution(finder.for_command(argv, first.failure, hints), offered)]}
 
 
 def _hints(snapshot: Snapshot, output: str) -> list[Hint]:

@@ -14,6 +14,8 @@ from doctor.search.sources import open_sources
 from doctor.system.scratch import scratch_space
 from tests.support.bench import driver
 from tests.support.repairs import write
+from tests.support.sandboxes import require_sandbox
+from tests.support.shop import BACKEND
 
 IMPORTS = "import yaml\nfrom google.cloud import storage\nfrom google.cloud import bigquery\n"
 NEEDED = {"pyyaml": "6.0", "google_cloud_storage": "2.0", "google_cloud_bigquery": "3.0"}
@@ -61,3 +63,24 @@ def test_a_framework_comes_as_the_build_for_the_card(shop):
 def test_a_script_gets_the_known_ones_without_being_run(index, bench):
     result = bench.fix("--yes", index.script(f"{IMPORTS}import utils\n"))
     assert (result.status, index.versions()) == (1, NEEDED), result.text
+
+
+def test_a_namesake_is_tried_only_with_risky(index, bench):
+    index.publish("rare-graphs", "1.0", "2023-01-01", "class Graph: ...")
+    script = index.script("import yaml\nfrom rare_graphs import Graph")
+    assert bench.fix("--yes", "--", bench.python, script).status == 1
+    assert not [request for request in index.index.requests if "rare" in request]
+    result = bench.fix("--yes", "--risky", "--", bench.python, script)
+    assert (result.status, index.versions()) == (0, {"pyyaml": "6.0", "rare_graphs": "1.0"}), result.text
+    assert "stranger's" in result.text
+
+
+def test_a_dependency_without_a_wheel_is_built_in_the_sandbox_and_is_risky(shop, bench):
+    require_sandbox(bench.root / "probe", bench.environ)
+    shop.publish_legacy()
+    shop.publish("tool", "1.0", "2023-01-01", BACKEND.format(trace=str(bench.home / "trace")))
+    shop.publish("tqdm", "4.0", "2023-01-01", "import legacy", ["legacy"])
+    command = ("--", bench.python, shop.script("import tqdm"))
+    result = bench.fix("--yes", *command)
+    assert result.status == 1 and "--risky" in result.text and not (bench.home / "trace").exists(), result.text
+    assert bench.fix("--yes", "--risky", *command).status == 0 and shop.versions() == {"tqdm": "4.0", "legacy": "1.0"}

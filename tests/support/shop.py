@@ -1,9 +1,22 @@
 """An environment whose packages come from a local index."""
 
+import shutil
 import subprocess
 
 from doctor.packages.solving.uv import uv_program
 from tests.support.repairs import write
+
+BACKEND = """
+import os, zipfile
+def build_wheel(directory, *_, **__):
+    open({trace!r}, "w")
+    with zipfile.ZipFile(os.path.join(directory, "legacy-1.0-py3-none-any.whl"), "w") as wheel:
+        wheel.writestr("legacy.py", "")
+        wheel.writestr("legacy-1.0.dist-info/METADATA", "Metadata-Version: 2.1\\nName: legacy\\nVersion: 1.0\\n")
+        wheel.writestr("legacy-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
+        wheel.writestr("legacy-1.0.dist-info/RECORD", "legacy.py,,\\n")
+    return "legacy-1.0-py3-none-any.whl"
+"""
 
 
 class Shop:
@@ -16,6 +29,22 @@ class Shop:
 
     def publish(self, name, version, day=None, code="", requires=()):
         self.index.add(name, version, day, {f"{name.replace('-', '_')}/__init__.py": code}, requires)
+
+    def publish_legacy(self):
+        """A source archive, which is built by the package `tool`."""
+        archive = self.index.directory / "legacy-1.0.tar.gz"
+        write(
+            self.bench.root / "legacy-1.0/pyproject.toml",
+            '[build-system]\nrequires = ["tool"]\nbuild-backend = "tool"\n',
+        )
+        shutil.make_archive(str(self.index.directory / "legacy-1.0"), "gztar", self.bench.root, "legacy-1.0")
+        entry = {
+            "filename": archive.name,
+            "url": f"/{archive.name}",
+            "hashes": {},
+            "upload-time": "2023-01-05T12:00:00Z",
+        }
+        self.index.files["legacy"] = [entry]
 
     def install(self, *pins):
         command = [uv_program(), "pip", "install", "-q", "--no-deps", "--link-mode=copy", "--python", self.bench.python]

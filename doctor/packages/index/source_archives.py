@@ -6,6 +6,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from email.parser import HeaderParser
 
 from msgspec import Struct
@@ -17,6 +18,7 @@ from .files import LARGEST_MB, IndexFiles
 
 _LARGEST_TEXT = 1 << 20
 _MOST_MEMBERS = 50_000
+_DAMAGED = (OSError, EOFError, ValueError, zlib.error, tarfile.TarError, zipfile.BadZipFile)
 _WORTH_READING = re.compile(
     r"[^/]+/(PKG-INFO|(?<=\.dist-info/)METADATA|setup\.py|(?:[^/]+/)?[^/]+\.egg-info/(?:requires|top_level)\.txt)"
 )
@@ -30,14 +32,28 @@ class SourceFacts(Struct, frozen=True):
 
 
 def read_source_archive(file: Artifact, files: IndexFiles) -> SourceFacts:
-    archive = files.download(file.url) if file.url and (file.size or 0) <= LARGEST_MB * 10**6 else None
-    return source_facts(archive) if archive else SourceFacts()
+    return source_facts(_downloaded(file, files))
+
+
+def words_in_module(file: Artifact, module: str, files: IndexFiles) -> set[str]:
+    """Those of the paths and the code of this top-level module. Empty where the release has no such module."""
+    above = "" if file.is_wheel else "[^/]+/(?:src/|lib/)?"
+    wanted = re.compile(rf"{above}{re.escape(module)}(/.*)?\.pyi?")
+    words: set[str] = set()
+    with suppress(*_DAMAGED):
+        for name, text in _members(_downloaded(file, files), wanted):
+            words.update(re.findall(r"\w+", f"{name} {text}") if wanted.fullmatch(name) else ())
+    return words
+
+
+def _downloaded(file: Artifact, files: IndexFiles) -> bytes:
+    return (files.download(file.url) if file.url and (file.size or 0) <= LARGEST_MB * 10**6 else None) or b""
 
 
 def source_facts(archive: bytes) -> SourceFacts:
     try:
-        texts = dict(_members(archive))
-    except (OSError, EOFError, ValueError, zlib.error, tarfile.TarError, zipfile.BadZipFile):
+        texts = dict(_members(archive, _WORTH_READING))
+    except _DAMAGED:
         return SourceFacts()
     read = {name.rpartition("/")[2]: text for name, text in texts.items() if text}
     setup = read.get("setup.py", "")
@@ -57,17 +73,17 @@ def compiles_cuda(setup_py: str) -> bool:
     return "CUDAExtension" in setup_py
 
 
-def _members(archive: bytes) -> Iterator[tuple[str, str]]:
-    """Each file's name, with its text where that is of use."""
+def _members(archive: bytes, wanted: re.Pattern[str]) -> Iterator[tuple[str, str]]:
+    """Each file's name, with its text where that is wanted."""
     if archive.startswith(b"PK"):
         with zipfile.ZipFile(io.BytesIO(archive)) as zipped:
             for name in zipped.namelist():
-                data = zipped.open(name).read(_LARGEST_TEXT) if _WORTH_READING.fullmatch(name) else b""
+                data = zipped.open(name).read(_LARGEST_TEXT) if wanted.fullmatch(name) else b""
                 yield name, data.decode(errors="replace")
         return
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         for _, member in zip(range(_MOST_MEMBERS), tar, strict=False):
-            file = tar.extractfile(member) if member.isfile() and _WORTH_READING.fullmatch(member.name) else None
+            file = tar.extractfile(member) if member.isfile() and wanted.fullmatch(member.name) else None
             yield member.name, file.read(_LARGEST_TEXT).decode(errors="replace") if file else ""
 
 
@@ -92,7 +108,8 @@ def _with_markers(requires_txt: str) -> Iterator[str]:
 
 
 def mended_requirement(line: str) -> str:
-    """pip before 24.1 took `>=1.7.*` and `>=3.`, which stand for `>=1.7` and `>=3`."""
+    """pip before 24.1 took `>=1.7.*` and `>=3.`, which stand for `>=1.7` and `>=3`. uv knows no `===` in a marker."""
+    line = re.sub(r"===(?= *[\"'])", "==", line)
     return re.sub(r"([<>]=? *\d+(?:\.\d+)*)\.\*?(?![\w.])", r"\1", line)
 
 

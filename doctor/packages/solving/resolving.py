@@ -100,6 +100,12 @@ def _releases(solver: UvSolver, request: SolveRequest) -> dict[str, Resolved]:
             request = replace(request, requirements=rest)
 
 
+def solve_with_archives(solver: UvSolver, request: SolveRequest, platform: Platform) -> list[Resolved]:
+    """As `solver.solve`, but with the source archives that stand in its way."""
+    request = replace(request, platform=platform)
+    return _Resolution(Specification(), platform, solver, request).packages()
+
+
 def as_written(specification: Specification, platform: Platform, installed: Iterable[Resolved]) -> tuple[Resolved, ...]:
     """What can be told with no index: the packages whose lines give their version, or whose index their build."""
     packages = {package.name: package for package in installed}

@@ -15,7 +15,7 @@ from doctor.packages.formats.documents import LOCK_LIMIT_MB, parse_toml, read_do
 from doctor.packages.formats.kinds import file_kind
 from doctor.packages.formats.lock_files import read_wheel_lock
 from doctor.packages.formats.requirements_file import RequirementsReader
-from doctor.packages.platforms import Platform
+from doctor.packages.platforms import Platform, platform_of
 from doctor.packages.resolved import Artifact, Resolved
 from doctor.probes.python.requested import SEEDS
 from doctor.rules.wording import listing
@@ -67,8 +67,7 @@ def point_in_history(target: Target, snapshot: Snapshot, moment: datetime | None
 
 
 def point_in_file(target: Target, snapshot: Snapshot, path: str) -> RestorePoint:
-    python, host = snapshot.environment.python, snapshot.host
-    platform = Platform(system=host.system, machine=host.machine, glibc=host.glibc or None, python=python.version)
+    python, platform = snapshot.environment.python, platform_of(snapshot)
     text = read_document(path, LOCK_LIMIT_MB)
     if text.lstrip().startswith("{"):
         theirs = load_snapshot(path).environment

@@ -25,9 +25,10 @@ from doctor.workflows.fix import plan_repair
 
 from .proof import EnvironmentProof
 from .results import OnboardingPlan, OnboardingResult
-from .venvs import plan_with_versions
+from .venvs import plan_with_older_python, plan_with_versions
 
 _MOST_INSTALLS = 4
+_OLDER_PYTHON = "No versions worked on the planned Python, so the next older one was taken."
 _DEFAULT_BUDGET = Budget()
 
 
@@ -38,7 +39,8 @@ def apply_onboarding(
 
     Where the search finds versions that do better, it is made afresh with those, so that its lock holds them.
     """
-    undo_id, notes = None, []
+    undo_id = None
+    notes: list[str] = []
     with scratch_space() as scratch:
         for installs in range(1, _MOST_INSTALLS + 1):
             if not plan.earlier_lock:
@@ -55,21 +57,32 @@ def apply_onboarding(
                 error.args = (f"{error}\n{kept}".strip(),)
                 raise
             proof.findings = _as_the_command_judges(proof, repair) if repair.command else proof.findings
-            pins = [
-                pin for action in repair.plan.actions if isinstance(action, ChangePackages) for pin in action.install
-            ]
-            if not (pins and may_change and installs < _MOST_INSTALLS and errors(proof.findings)):
+            if not (may_change and installs < _MOST_INSTALLS and errors(proof.findings)):
                 break
-            if not (better := plan_with_versions(plan, pins, progress)):
-                notes.append(
-                    f"The search found {listing(pins, 9)}, which the repository's lines or this machine rule out."
-                )
+            if not (better := _next_plan(plan, repair, notes, progress)):
                 break
-            notes.append(f"The search chose {listing(pins, 9)}.")
-            progress(f"Making the environment afresh, with {listing(pins)}")
             undo(undo_id, progress)
             plan = better
     return _result(plan, proof, undo_id, notes)
+
+
+def _next_plan(plan: OnboardingPlan, repair: RepairPlan, notes: list[str], progress: Progress) -> OnboardingPlan | None:
+    """With the versions that the search found. If it found none for a package that fails to import, an older Python."""
+    changes = (action for action in repair.plan.actions if isinstance(action, ChangePackages) and not action.remove)
+    if pins := [pin for change in changes for pin in change.install]:
+        if better := plan_with_versions(plan, pins, progress):
+            notes.append(f"The search chose {listing(pins, 9)}.")
+            progress(f"Making the environment afresh, with {listing(pins)}")
+        else:
+            notes.append(f"The search found {listing(pins, 9)}, which the repository's lines or this machine rule out.")
+        return better
+    failure = repair.command and repair.command.last_run.failure
+    if not failure or not failure.importers or failure.is_past_the_imports or _OLDER_PYTHON in notes:
+        return None
+    if better := plan_with_older_python(plan, progress):
+        notes.append(_OLDER_PYTHON)
+        progress("Making the environment afresh, with an older Python")
+    return better
 
 
 def require_applicable(plan: OnboardingPlan) -> CreateEnvironment:
@@ -98,6 +111,7 @@ def _search(plan: OnboardingPlan, budget: Budget, progress: Progress) -> RepairP
         command=plan.command,
         live=not plan.command,
         risky=True,
+        take_namesakes=False,  # the plan has dealt with them
         allow_real_runs=True,
         budget=budget,
         progress=progress,

@@ -29,6 +29,7 @@ from doctor.workflows.preflight.report import download_bytes, install_notes, pla
 from doctor.workflows.preflight.verdict import Verdict
 
 from .days import tools_day
+from .repository.reading import family
 from .results import OnboardingPlan, OnboardingReport, OnboardingRequest
 from .selection import Selection, select
 
@@ -88,7 +89,8 @@ def require_lock_of(
 ) -> None:
     platform = verdict.install.destination.platform
     names = [*names, *(entry.name for entry in pip.wanted if platform.meets(entry.marker))]
-    if absent := [name for name in names if not verdict.install.package(name)]:
+    locked = {family(package.name) for package in verdict.install.packages}
+    if absent := [name for name in names if family(name) not in locked]:
         raise InputError(f"{path} is not a lock of {request.name}: it lacks {', '.join(absent)}.")
 
 

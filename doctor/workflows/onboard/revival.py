@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from doctor.knowledge.builds import family_name
-from doctor.knowledge.modules import distribution_for
+from doctor.knowledge.modules import is_known_package
 from doctor.model.versions import local_label, public
 from doctor.packages.platforms import python_for
 from doctor.packages.resolved import Resolved
@@ -109,8 +109,7 @@ def negotiated(repository: Repository, planner: Planner, day: Day | None, delete
 
 def _may_be_replaced(pin: Wanted) -> bool:
     """Only a package that the table knows. Under a private package's name, the index may hold a stranger's."""
-    provider = distribution_for(pin.name.replace("-", "_"))
-    return bool(pin.version and (local_label(pin.version) or (provider and provider.package == pin.name)))
+    return bool(pin.version and (local_label(pin.version) or is_known_package(pin.name)))
 
 
 def _looser(entry: Wanted, is_negotiable: bool) -> Wanted | None:

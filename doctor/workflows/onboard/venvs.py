@@ -62,7 +62,23 @@ def plan_with_versions(plan: OnboardingPlan, pins: Sequence[str], progress: Prog
     verdict = planner.verdict(replace(install.specification, wanted=(*kept, *chosen)))
     if verdict.errors or verdict.install.packages == install.packages:
         return None
-    better = _plan_for_revival(replace(plan.revival, verdict=verdict), plan.request, progress)
+    return _with_revival(plan, replace(plan.revival, verdict=verdict), progress)
+
+
+def plan_with_older_python(plan: OnboardingPlan, progress: Progress) -> OnboardingPlan | None:
+    """The same repository on the next older Python that is installed. None where that does not suit it."""
+    if not (plan.revival and plan.repository):
+        return None
+    present = numbers(release(plan.revival.planner.destination.platform.python))
+    installed = installed_pythons(plan.request.environ)
+    older = sorted((python for python in installed if numbers(python) < present), key=numbers)[-1:]
+    revival = revive(plan.repository, plan.request.planner, [installed[one].version for one in older], plan.revival.day)
+    is_older = release(revival.verdict.install.destination.platform.python) in older
+    return _with_revival(plan, revival, progress) if is_older and not revival.compiled else None
+
+
+def _with_revival(plan: OnboardingPlan, revival: Revival, progress: Progress) -> OnboardingPlan | None:
+    better = _plan_for_revival(revival, plan.request, progress)
     return replace(better, repository=plan.repository, command=plan.command) if better.lock_text else None
 
 

@@ -13,6 +13,7 @@ from doctor.model.finding import Finding, errors
 from doctor.model.gpu import Driver
 from doctor.model.log import Progress, log
 from doctor.model.snapshot import Snapshot
+from doctor.packages.code import is_script
 from doctor.packages.formats.environment_file import CondaNeeds, EnvironmentFile, read_environment_file
 from doctor.packages.formats.kinds import file_kind
 from doctor.packages.index.failures import IndexUnreachable
@@ -24,7 +25,8 @@ from doctor.workflows.preflight.install import destination_on, has_c_compiler
 
 from .earlier import drift_from, earlier_lock
 from .profiles import plan_conda_lock, plan_profile, shipped_profiles
-from .repository.reading import Repository, as_installable, is_script, read_repository
+from .repository.reading import Repository, as_installable, read_repository
+from .repository.unknown import with_namesakes
 from .results import OnboardingPlan, OnboardingReport, OnboardingRequest
 from .venvs import plan_pylock, plan_repository
 
@@ -37,13 +39,15 @@ def plan_onboarding(
     cpu: bool = False,
     as_of: datetime | None = None,
     command: Sequence[str] = (),
+    risky: bool = False,
     environ: Mapping[str, str] | None = None,
     progress: Progress = log,
 ) -> OnboardingPlan:
     """Solves, and judges the lock. It installs no package, runs nothing of the repository, and changes nothing.
 
     `source` is a shipped profile's name, an environment.yml, a requirements file, a pyproject.toml, a directory, a
-    script or a notebook. `command` will be the judge of the new environment.
+    script or a notebook. `command` will be the judge of the new environment. With `risky`, an import that no table
+    knows may get the package of its name.
     """
     name, path, kind = _locate(source)
     if prefix is None and kind == "environment":
@@ -57,6 +61,11 @@ def plan_onboarding(
         profile = replace(profile, always=replace(profile.always, pip=as_installable(profile.always.pip)[0]))
     else:
         repository = read_repository(path, command, request.environ)
+        repository = with_namesakes(repository, request.destination.platform, request.environ, risky)
+        if not repository.specification.lines:
+            raise InputError(
+                " ".join([f"{source} asks for no package, and imports none that is known.", *repository.notes])
+            )
         profile = EnvironmentFile(path=path, channels=(), always=CondaNeeds(pip=repository.specification))
     request = replace(request, has_command=bool(command))
     if _asks_for_cpu(profile.always + profile.gpu):

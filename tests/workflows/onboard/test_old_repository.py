@@ -1,12 +1,17 @@
 """`doctor onboard requirements.txt`, on small wheels in a local index."""
 
-import shutil
+import os
+import re
 import subprocess
+from datetime import date
 
 import pytest
 
+from doctor.model.versions import numbers
+from doctor.packages.pythons import installed_pythons
 from tests.support.repairs import write
 from tests.support.sandboxes import require_sandbox
+from tests.support.shop import BACKEND
 
 
 @pytest.fixture
@@ -84,6 +89,66 @@ def test_a_directory_gets_what_its_code_imports_in_its_own_venv(shop, bench, req
     assert {"app-1.0", "tqdm-4.0"} <= installed(requirements.parent / ".venv")
 
 
+def test_a_directory_with_nothing_to_install_is_refused(bench):
+    result = onboard(bench, write(bench.home / "empty/a.py", "import os\n").parent)
+    assert result.status == 2 and "asks for no package" in result.text
+
+
+def planned(bench, code, *flags):
+    script = write(bench.home / "paper/train.py", f"import tqdm\n{code}\n")
+    report = bench.json("onboard", script.parent, "--dry-run", *flags)
+    return report["actions"][0]["pip"], " ".join(report["notes"])
+
+
+@pytest.fixture
+def namesakes(shop, requirements):
+    shop.publish("tqdm", "4.0", "2023-01-01")
+    for name, day in (("rare-graphs", "2023-01-01"), ("settings", "2023-01-01"), ("brand-new", f"{date.today()}")):
+        shop.publish(name, "1.0", day, "class Graph: ...")
+    return shop
+
+
+@pytest.mark.parametrize("code", ["from rare_graphs import Graph", "import rare_graphs as rg\nrg.Graph()"])
+def test_a_package_that_only_its_name_and_files_vouch_for_is_risky(bench, namesakes, code):
+    pins, notes = planned(bench, code)
+    assert "rare-graphs==1.0" not in pins and "rare-graphs 1.0" in notes and "--risky adds it" in notes
+    assert "rare-graphs==1.0" in planned(bench, code, "--risky")[0]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "from rare_graphs import load_my_data",
+        "import rare_graphs",
+        "from settings import Graph",
+        "from brand_new import Graph",
+    ],
+)
+def test_a_namesake_that_does_not_suit_is_never_taken(bench, namesakes, code):
+    pins, notes = planned(bench, code, "--risky")
+    assert {pin.partition("=")[0] for pin in pins} == {"tqdm", "pip"} and "No package is known" in notes
+    assert not [request for request in namesakes.index.requests if "settings" in request]
+
+
+def test_a_listed_package_may_be_what_provides_an_unknown_module(bench, namesakes):
+    namesakes.index.add("our-graphs", "1.0", "2023-01-01", {"rare_graphs/__init__.py": "Graph = 1"})
+    write(bench.home / "paper/requirements.txt", "our-graphs\n")
+    assert "rare-graphs==1.0" not in planned(bench, "from rare_graphs import Graph", "--risky")[0]
+
+
+def test_a_package_that_fails_on_the_planned_python_gets_an_older_one(shop, bench, requirements):
+    write(requirements, "lib\n")
+    bench.environ["PYENV_ROOT"] = os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv")
+    plan = bench.doctor("onboard", requirements, "--dry-run", "--", "python")
+    planned_python = re.search(r"Python 3\.(\d+) suits", plan.text)[1]
+    if not any(numbers(python) < (3, int(planned_python)) for python in installed_pythons(bench.environ)):
+        pytest.skip("no older Python is installed")
+    shop.publish("picky", "1.0", "2023-01-01", f"import sys\nassert sys.version_info.minor < {planned_python}")
+    write(requirements, "picky\n")
+    result = onboard(bench, requirements, "--", "python", "-c", "import picky")
+    assert result.status == 0 and "older one was taken" in " ".join(result.text.split())
+
+
 def test_the_command_is_the_judge_and_the_lock_holds_what_it_chose(shop, bench, requirements):
     write(requirements, "lib\n")
     script = write(requirements.parent / "train.py", "from lib import old\n")
@@ -127,27 +192,10 @@ def test_a_pin_that_changed_since_is_not_called_installed(bench, requirements):
     assert result.status == 1 and "asks for lib==2.0, and the lock has 1.0" in result.text
 
 
-BACKEND = """
-import os, zipfile
-def build_wheel(directory, *_, **__):
-    open({trace!r}, "w")
-    with zipfile.ZipFile(os.path.join(directory, "legacy-1.0-py3-none-any.whl"), "w") as wheel:
-        wheel.writestr("legacy.py", "")
-        wheel.writestr("legacy-1.0.dist-info/METADATA", "Metadata-Version: 2.1\\nName: legacy\\nVersion: 1.0\\n")
-        wheel.writestr("legacy-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
-        wheel.writestr("legacy-1.0.dist-info/RECORD", "legacy.py,,\\n")
-    return "legacy-1.0-py3-none-any.whl"
-"""
-
-
 @pytest.fixture
 def legacy(shop, bench, requirements):
     """A source archive, whose build tool comes from the index."""
-    archive = shop.index.directory / "legacy-1.0.tar.gz"
-    write(bench.root / "legacy-1.0/pyproject.toml", '[build-system]\nrequires = ["tool"]\nbuild-backend = "tool"\n')
-    shutil.make_archive(str(shop.index.directory / "legacy-1.0"), "gztar", bench.root, "legacy-1.0")
-    entry = {"filename": archive.name, "url": f"/{archive.name}", "hashes": {}, "upload-time": "2023-01-05T12:00:00Z"}
-    shop.index.files["legacy"] = [entry]
+    shop.publish_legacy()
     shop.publish("tool", "2.0", "2026-06-01", "raise SystemExit('no longer supported')")
     write(requirements, "app==1.0\nlegacy==1.0\n")
     return requirements

@@ -16,14 +16,14 @@ from doctor.knowledge.modules import distribution_for
 from doctor.model.errors import InputError
 from doctor.model.names import canonical
 from doctor.model.versions import local_label
+from doctor.packages.code import Import, is_script, outside_imports, program_files, repository_of
 from doctor.packages.formats.conda_lock_file import pip_name
 from doctor.packages.formats.kinds import read_specification
 from doctor.packages.formats.setup_files import read_setup_cfg, read_setup_py
+from doctor.packages.headless import for_this_machine
 from doctor.packages.specification import FileLine, SourceTree, Specification, Wanted, parse_wanted
-from doctor.rules.wording import listing
 from doctor.search.commands import day_of_code
 
-from .code import CODE, Import, outside_imports, program_files
 from .mentions import mentions_in, stated_python
 
 _REQUIREMENTS = r"(?!.*(dev|test|doc|lint))(.*requirements?.*\.txt|requirements/.*\.txt)"
@@ -37,6 +37,7 @@ class Repository(Struct, frozen=True, kw_only=True):
     specification: Specification
     negotiable: frozenset[str] = frozenset()  # names that nobody declared for pip; they give way where they must
     imported: frozenset[str] = frozenset()  # the names that its code imports, where that was read
+    unknown: tuple[Import, ...] = ()  # the imports for which no package is known
     python: str | None = None  # the release that it mentions
     last_commit: datetime | None = None  # that touched its code or requirements
     notes: tuple[str, ...] = ()
@@ -53,13 +54,11 @@ class Repository(Struct, frozen=True, kw_only=True):
 def read_repository(source: str, command: Sequence[str], environ: Mapping[str, str]) -> Repository:
     """`source` is a directory, a script, a notebook, or one file of requirements."""
     directory = source if os.path.isdir(source) else os.path.dirname(source) or os.curdir
-    parents = Path(os.path.abspath(directory)).parents
-    above = (directory, *(os.path.relpath(parent) for parent in parents if not Path.home().is_relative_to(parent)))
-    root = next((place for place in above if os.path.exists(os.path.join(place, ".git"))), directory)
+    homes = repository_of(directory)
+    root = homes[-1]
     notes: list[str] = []
     scripts = list(filter(is_script, command))
     if os.path.isdir(source) or is_script(source):
-        homes = above[: above.index(root) + 1]
         home = next((place for place in homes if _named(place, f"{_REQUIREMENTS}|{_PROJECT_FILE}|{_CONDA_FILE}")), root)
         declared = _declared_in(home, environ, notes)
         scripts += [source] if is_script(source) else program_files(source, with_examples=not declared.wanted)
@@ -71,27 +70,27 @@ def read_repository(source: str, command: Sequence[str], environ: Mapping[str, s
     conda_files, readmes = _named(home, _CONDA_FILE)[:1], _named(home, _README)
     notebooks = dict.fromkeys(entry.place.file for entry in imports if entry.place.file.endswith(".ipynb"))
     mentioned = mentions_in([*conda_files, *readmes, *notebooks], environ) if imports else Specification()
-    specification, imported = _with_imports(declared, as_installable(mentioned)[0], imports, notes)
+    specification, imported, unknown = _with_imports(declared, as_installable(mentioned)[0], imports)
     if os.path.isdir(source) and not (declared.wanted or declared.source_trees):  # then the README is the list
         for entry in mentions_in(readmes, environ, with_conda=False).wanted:
             if entry.name not in (canonical(path.stem) for path in (Path(root).resolve(), *Path(root).iterdir())):
                 specification = _joined(specification, Specification(wanted=(entry,)))
-    if not (specification.wanted or specification.source_trees):
-        raise InputError(" ".join([f"{source} asks for no package, and imports none that is known.", *notes]))
+    negotiable |= {entry.name for entry in specification.wanted if entry not in declared.wanted}
+    builds = {name: build for entry in specification.wanted if (build := for_this_machine(name := entry.name)) != name}
+    notes += (f"This machine has no OpenGL, so {build} stands in for {name}." for name, build in builds.items())
+    kept = (entry for entry in specification.wanted if not specification.asking_for(builds.get(entry.name, "")))
+    wanted = (_renamed(entry, builds[entry.name]) if entry.name in builds else entry for entry in kept)
     return Repository(
-        specification=specification,
-        negotiable=negotiable | {entry.name for entry in specification.wanted if entry not in declared.wanted},
-        imported=imported,
+        specification=replace(specification, wanted=tuple(wanted)),
+        negotiable=frozenset(builds.get(name, name) for name in negotiable),
+        imported=frozenset(builds.get(name, name) for name in imported),
+        unknown=unknown,
         python=stated_python(
             [*_named(home, r"\.python-version"), *conda_files, *_named(home, _REQUIREMENTS), *readmes]
         ),
         last_commit=day_of_code(home if home != root else directory),
         notes=tuple(notes),
     )
-
-
-def is_script(path: str) -> bool:
-    return path.lower().endswith(CODE) and os.path.isfile(path) and os.path.basename(path) != "setup.py"
 
 
 def family(name: str) -> str:
@@ -149,7 +148,11 @@ def _rightly_named(entry: Wanted, notes: list[str]) -> Wanted | None:
     if family(name) == family(entry.name) or entry.requirement.url:
         return entry
     notes.append(f"{entry.place} says {written}, and is taken to mean the package {name}.")
-    return parse_wanted(name if provider else entry.text.replace(written, name, 1), entry.place)
+    return parse_wanted(name, entry.place) if provider else _renamed(entry, name)
+
+
+def _renamed(entry: Wanted, name: str) -> Wanted:
+    return parse_wanted(entry.text.replace(entry.requirement.name, name, 1), entry.place)
 
 
 def _read_all(paths: Iterable[str], environ: Mapping[str, str], notes: list[str]) -> Specification:
@@ -172,13 +175,12 @@ def _joined(first: Specification, second: Specification) -> Specification:
 
 
 def _with_imports(
-    declared: Specification, mentioned: Specification, imports: Sequence[Import], notes: list[str]
-) -> tuple[Specification, frozenset[str]]:
+    declared: Specification, mentioned: Specification, imports: Sequence[Import]
+) -> tuple[Specification, set[str], tuple[Import, ...]]:
     """Each import that nothing declared gets the line that mentions its package, or else the table's package."""
-    specification, imported = declared, set()
-    unknown: dict[str, str] = {}
+    specification, imported, unknown = declared, set(), []
     for entry in imports:
-        provider, top = distribution_for(entry.module), entry.module.partition(".")[0]
+        provider, top = distribution_for(entry.module), entry.top
         names = {family(provider.package)} if provider else {canonical(top), canonical(f"py{top}")}
         line = next(
             (line for line in (*specification.lines, *mentioned.lines) if family(line.name or "") in names), None
@@ -189,14 +191,10 @@ def _with_imports(
         if entry.is_in_a_function and declared.wanted:
             continue
         if line is None:
-            unknown.setdefault(top, f"{top} ({entry.place})")
+            unknown.append(entry)
         elif line not in specification.lines:
             specification += (
                 Specification(wanted=(line,)) if isinstance(line, Wanted) else Specification(source_trees=(line,))
             )
         imported |= {line.name} if line and line.name else set()
-    if unknown:
-        notes.append(
-            f"The code also imports {listing(unknown.values(), 8)}. No package is known for that, so none is added."
-        )
-    return specification, frozenset(imported)
+    return specification, imported, tuple(unknown)

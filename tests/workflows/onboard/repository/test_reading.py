@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 
-from doctor.model.errors import InputError
 from doctor.workflows.onboard.repository.reading import read_repository
 from tests.support.repairs import write
 
@@ -14,6 +13,7 @@ from tests.support.repairs import write
 @pytest.fixture
 def read(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("doctor.packages.headless.find_library", lambda name: "libGL.so.1")
 
     def read(files, source=".", command=()):
         for name, text in files.items():
@@ -45,7 +45,7 @@ def test_imports_stand_in_for_a_missing_list(read):
         "pyyaml": "datasets/__init__.py:3",
         "tqdm": "old.py:1",
     }
-    assert "nobody_has_this (train.py:3)" in repository.notes[0]
+    assert [entry.module for entry in repository.unknown] == ["utils", "nobody_has_this"]
 
 
 def test_only_what_the_files_forgot_is_added(read):
@@ -102,9 +102,23 @@ def test_a_conda_file_tells_the_versions_of_what_is_imported(read):
     assert set(lines(repository)) == {"torch==1.7.1.*", "einops==0.3.0"} and repository.python == "3.8"
 
 
-def test_a_directory_with_nothing_to_install_is_refused(read):
-    with pytest.raises(InputError, match="asks for no package"):
-        read({"a.py": "import os\n"})
+def test_a_part_of_torch_that_needs_another_package(read):
+    code = "import torch\nfrom torch.utils.tensorboard import SummaryWriter\n"
+    assert list(lines(read({"a.py": code}))) == ["torch", "tensorboard"]
+
+
+@pytest.mark.parametrize(
+    ("listed", "taken"),
+    [
+        ("", "opencv-python-headless"),
+        ("opencv_python==4.5.1.48", "opencv-python-headless==4.5.1.48"),
+        ("opencv-python==4.5.1.48\nopencv-python-headless==4.6.0.66", "opencv-python-headless==4.6.0.66"),
+    ],
+)
+def test_a_server_gets_the_opencv_that_opens_no_windows(read, monkeypatch, listed, taken):
+    monkeypatch.setattr("doctor.packages.headless.find_library", lambda name: None)
+    repository = read({"a.py": "import cv2\n", "requirements.txt": listed})
+    assert list(lines(repository)) == [taken] and repository.imported == {"opencv-python-headless"}
 
 
 def test_the_day_is_that_of_the_code_and_not_of_the_readme(read, tmp_path):

@@ -15,6 +15,7 @@ from doctor.knowledge.modules import own_modules
 from doctor.model.errors import InputError
 from doctor.packages.specification import FileLine
 from doctor.probes.python.scripts import read_scripts
+from doctor.rules.grouping import grouped
 from doctor.target import this_machine
 
 CODE = (".py", ".ipynb")
@@ -28,6 +29,27 @@ class Import(Struct, frozen=True):
     module: str  # with its leading dots, and with the name that is taken from it
     place: FileLine
     is_in_a_function: bool
+    attributes: frozenset[str] = frozenset()  # those that the file reads from what it imports
+
+    @property
+    def top(self) -> str:
+        return self.module.partition(".")[0]
+
+    @property
+    def names(self) -> set[str]:
+        """All that the code expects to find below the top."""
+        return {*self.module.split(".")[1:], *self.attributes} - {"*"}
+
+
+def is_script(path: str) -> bool:
+    return path.lower().endswith(CODE) and os.path.isfile(path) and os.path.basename(path) != "setup.py"
+
+
+def repository_of(directory: str) -> Sequence[str]:
+    """The directory and, inside a git repository, those above it up to the root."""
+    parents = Path(os.path.abspath(directory)).parents
+    above = (directory, *(os.path.relpath(parent) for parent in parents if not Path.home().is_relative_to(parent)))
+    return above[: next((n for n, place in enumerate(above, 1) if os.path.exists(os.path.join(place, ".git"))), 1)]
 
 
 def program_files(directory: str, *, with_examples: bool) -> list[str]:
@@ -42,9 +64,9 @@ def outside_imports(root: str, scripts: Sequence[str]) -> list[Import]:
     queue, found = list(dict.fromkeys(scripts)), []
     for path in queue:
         for entry in _imports_in(path):
-            if entry.module.partition(".")[0] not in own:
+            if entry.top not in own:
                 found.append(entry)
-            elif entry.module.partition(".")[0] not in sys.stdlib_module_names:
+            elif entry.top not in sys.stdlib_module_names:
                 queue += (file for file in _files_of(entry.module, path, root) if file not in queue)
     return found
 
@@ -85,12 +107,17 @@ def _imports_in(path: str) -> Iterator[Import]:
         except SyntaxError:  # a notebook's odd cell, or Python 2: its plain import lines still tell
             plain = re.compile(rb"(?:from [\w.]+ )?import [\w.]+(?: as \w+)?(?:, *[\w.]+(?: as \w+)?)*|")
             tree = ast.parse(b"\n".join(plain.findall(line)[0] for line in script.code.splitlines()))
+        read = grouped(
+            (n for n in ast.walk(tree) if isinstance(n, ast.Attribute)), lambda n: getattr(n.value, "id", "")
+        )
         for node, is_in_a_function in _required(tree, False):
             start = (
                 "" if isinstance(node, ast.Import) else "." * node.level + (f"{node.module}." if node.module else "")
             )
             place = FileLine(path, None if script.cells else node.lineno)
-            yield from (Import(start + alias.name, place, is_in_a_function) for alias in node.names)
+            for alias in node.names:
+                attributes = frozenset(one.attr for one in read.get(alias.asname or alias.name, ()))
+                yield Import(start + alias.name, place, is_in_a_function, attributes)
 
 
 def _required(node: ast.AST, is_in_a_function: bool) -> Iterator[tuple[ast.Import | ast.ImportFrom, bool]]:
