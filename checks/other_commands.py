@@ -15,7 +15,7 @@ ENVIRONMENT_DIFFERS = Kind(
     title="The environment differs from the state that it should have",
     explanation="`doctor restore` compared the installed packages with an earlier time, a snapshot or a lock. It is an "
     "error where they cannot be restored.",
-    example="In numpy and pandas, the environment differs from what it held before the change of Tuesday 14:02.",
+    example="The environment differs from the versions of 2024-01-31 14:02: numpy and pandas.",
     cure="`doctor restore` installs and removes just those packages.",
 )
 HARMLESS_MESSAGE = Kind(

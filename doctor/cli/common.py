@@ -86,7 +86,7 @@ def roll_back_half_done(prefix: str, dry_run: bool, yes: bool) -> bool:
     """Whether a killed doctor left work there. Except in a dry run it is rolled back, since it would mislead a plan."""
     if not (repairs := api.unfinished(prefix)):
         return False
-    print(f"Repair {repairs[0].id} of this environment has not finished. It is rolled back first.", file=sys.stderr)
+    print(f"This environment's {repairs[0].label} has not finished. It is rolled back first.", file=sys.stderr)
     if not dry_run:
         require_consent("Roll it back?", yes)
         api.recover(prefix, tell)

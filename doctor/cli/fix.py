@@ -59,12 +59,12 @@ def command(
     plan_id: PlanOption = None,
     as_of: Annotated[str | None, typer.Option(metavar="DAY", help="Search only that day's versions.")] = None,
     no_sandbox: Annotated[bool, typer.Option("--no-sandbox", help=_NO_SANDBOX_HELP)] = False,
-    patience: Annotated[float, typer.Option(metavar="SECONDS", min=0, max=1e6, help=_PATIENCE_HELP)] = 30,
-    budget: Annotated[float, typer.Option(metavar="SECONDS", min=1, max=1e6, help=_BUDGET_HELP)] = 600,
-    max_download: Annotated[float, typer.Option(metavar="GB", min=0, max=1e6, help="What a search may fetch.")] = 5,
+    patience: Annotated[float, typer.Option(metavar="SECONDS", min=0, max=10**6, help=_PATIENCE_HELP)] = 30,
+    budget: Annotated[float, typer.Option(metavar="SECONDS", min=1, max=10**6, help=_BUDGET_HELP)] = 600,
+    max_download: Annotated[float, typer.Option(metavar="GB", min=0, max=10**6, help="What a search may fetch.")] = 5,
     as_json: JsonOption = False,
 ) -> None:
-    """Cure it, or a failing command: doctor fix -- python train.py
+    """Cure the faults found, or a failing command: doctor fix -- COMMAND
 
     It shows a plan, asks, applies it, and proves it by a real run. `doctor undo` takes it back.
     """

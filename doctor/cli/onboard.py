@@ -39,7 +39,7 @@ def command(
     lock: Annotated[str | None, typer.Option("--lock", metavar="FILE", help=_LOCK_HELP)] = None,
     cpu: Annotated[bool, typer.Option("--cpu", help="Build the CPU form, although there is a GPU.")] = False,
     risky: Annotated[bool, typer.Option("--risky", help=_RISKY_HELP)] = False,
-    budget: Annotated[float, typer.Option(metavar="SECONDS", min=1, max=1e6, help=_BUDGET_HELP)] = 600,
+    budget: Annotated[float, typer.Option(metavar="SECONDS", min=1, max=10**6, help=_BUDGET_HELP)] = 600,
     dry_run: DryRunOption = False,
     yes: YesOption = False,
     as_json: JsonOption = False,

@@ -37,7 +37,7 @@ def command(
     if as_json and not yes:
         raise InputError("--json cannot ask before it changes anything: add --yes, or --list.")
     if discard_backups:
-        which = f"repair {repair_id}" if repair_id else "all finished repairs"
+        which = f"ID {repair_id}" if repair_id else "all that has finished"
         require_consent(f"Delete the backups of {which}? After that there is no undo.", yes)
         finish(api.discard(repair_id), as_json, discard_lines)
     if not (repair := api.to_undo(repair_id)):

@@ -39,13 +39,7 @@ class Gates(Struct, frozen=True, kw_only=True, rename="kebab", forbid_unknown_fi
         """Raises InputError, since a misspelt gate would let everything pass."""
         self.required_packages()
         for finding_id, _ in map(_id_and_package, self.ignore):
-            if finding_id not in kinds():
-                from difflib import get_close_matches
-
-                hint = "".join(f" Did you mean {near}?" for near in get_close_matches(finding_id, kinds(), 1))
-                raise InputError(
-                    f"cannot ignore {finding_id!r}: no check reports it.{hint} `doctor checks` lists the ids."
-                )
+            require_known_id(finding_id)
 
     def ignores(self, finding: Finding) -> bool:
         return any(
@@ -63,6 +57,14 @@ class Gates(Struct, frozen=True, kw_only=True, rename="kebab", forbid_unknown_fi
 
     def passes(self, findings: Sequence[Finding]) -> bool:
         return not any(finding.severity in ("error", self.fail_on) for finding in findings)
+
+
+def require_known_id(finding_id: str) -> None:
+    if finding_id not in kinds():
+        from difflib import get_close_matches
+
+        hint = "".join(f" Did you mean {near}?" for near in get_close_matches(finding_id, kinds(), 1))
+        raise InputError(f"no check reports {finding_id!r}.{hint} `doctor checks` lists the ids.")
 
 
 def _id_and_package(text: str) -> tuple[str, str]:

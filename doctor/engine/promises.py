@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from doctor.model.actions import Fix
-from doctor.model.commands import shell_words
+from doctor.model.commands import command_line, shell_words
 from doctor.model.finding import Finding
-from doctor.model.remedy import Remedy
+from doctor.model.remedy import Promise, Remedy, Step
 from doctor.model.snapshot import Snapshot
 from doctor.rules.packages.remedies import ONLY_ON_REQUEST, commands_of
 
@@ -23,11 +23,20 @@ def with_promises(findings: Sequence[Finding], snapshot: Snapshot) -> list[Findi
     for finding in findings:
         usable = [fix for fix in offers.get(finding, ()) if not fix.refused and fix.method != ONLY_ON_REQUEST]
         promise = _promise(usable[0], finding, snapshot) if usable else None
-        remedy = Remedy(finding.remedy, promise)
-        if "conda" not in snapshot.shell.installers and any(step.argv[0] == "conda" for step in remedy.commands):
-            remedy = Remedy(remedy, _NO_CONDA)
-        promised.append(replace(finding, remedy=remedy))
+        promised.append(with_users_conda(replace(finding, remedy=Remedy(finding.remedy, promise)), snapshot))
     return promised
+
+
+def with_users_conda(finding: Finding, snapshot: Snapshot) -> Finding:
+    """A command for conda goes to the mamba or micromamba that the user has in its place."""
+    remedy, shell = Remedy(finding.remedy), snapshot.shell
+    own: dict[Step, Step] = {
+        step: command_line([shell.conda, *step.argv[1:]], snapshot.host.system)
+        for step in remedy.commands
+        if step.argv[0] == "conda"
+    }
+    note = _NO_CONDA if own and shell.conda not in shell.installers else None
+    return replace(finding, remedy=Remedy(*(own.get(step, step) for step in remedy.steps), note))
 
 
 def _promise(fix: Fix, finding: Finding, snapshot: Snapshot) -> str | None:
@@ -41,4 +50,4 @@ def _promise(fix: Fix, finding: Finding, snapshot: Snapshot) -> str | None:
     flag = " --system" if fix.needs_root else " --risky" if fix.tier == "risky" else ""
     scripts = "".join(f" {shell_words([script], snapshot.host.system)}" for script in snapshot.imports.scripts)
     promise = f"`doctor fix{flag}{scripts}` can {fix.title[:1].lower()}{fix.title[1:]}."
-    return Remedy(f"{promise} By hand:", *commands) if commands else promise
+    return Remedy(f"{promise} By hand:", *commands) if commands else Promise(promise)

@@ -13,6 +13,10 @@ class ShellCommand(Struct, frozen=True, kw_only=True):
     argv: tuple[str, ...]  # to run without one
 
 
+class Promise(str):
+    """A step that says what `doctor fix` can do. `doctor fix` itself leaves it out."""
+
+
 Step = str | ShellCommand
 
 
@@ -56,7 +60,7 @@ def sh(line: str) -> ShellCommand:
 
 
 def _steps_of(part: Step) -> tuple[Step, ...]:
-    if isinstance(part, ShellCommand):
+    if isinstance(part, ShellCommand | Promise):
         return (part,)
     if isinstance(part, Remedy):
         return part.steps

@@ -17,6 +17,7 @@ from doctor.model.actions import (
 )
 from doctor.model.finding import Finding, errors
 from doctor.model.preloading import hooked_paths
+from doctor.model.remedy import Promise, Remedy
 from doctor.model.secrets import without_credentials
 from doctor.repair.plans import RepairPlan, RepairReport
 from doctor.rules.wording import listing
@@ -86,8 +87,6 @@ def _choice_lines(choice: Choice, shown: list[Fix]) -> Iterator[str]:
         yield from _fix_lines(fix, choice.reason)
     else:
         yield from (paint(line, "bold") for line in wrap(choice.reason, "  "))
-        if all(other.refused for other in choice.alternatives):
-            yield from wrap(finding.remedy, "  Remedy: ", "  ")
     lead = "Or" if fix else "Possible cure"
     for other in choice.alternatives:
         if other.refused:
@@ -97,13 +96,16 @@ def _choice_lines(choice: Choice, shown: list[Fix]) -> Iterator[str]:
             lead = "Or"
             if not fix:
                 yield from (line for note in other.notes for line in wrap(note, "    "))
+    if not fix and all(other.refused for other in choice.alternatives):
+        by_hand = Remedy(*(step for step in Remedy(finding.remedy).steps if not isinstance(step, Promise)))
+        yield from wrap(by_hand, "  Remedy: ", "  ")
 
 
 def _traits(fix: Fix) -> str:
     if fix.tier == "manual":
         return "--system; needs root" if fix.needs_root else "manual"
     if fix.download_bytes is None:
-        download = "download size known only to the installer"
+        download = "download size unknown"
     else:
         download = f"about {size(fix.download_bytes)} to download" if fix.download_bytes else "no download"
     return download if fix.method == RESTORE else f"--use {fix.method}; {fix.tier}; {download}"

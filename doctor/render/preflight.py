@@ -20,11 +20,7 @@ def preflight_lines(report: PreflightReport) -> list[str]:
         lines += [*found, ""]
     if report.packages:
         lines += wrap(_download(report), "  ")
-    for line in _unread(report):
-        lines += wrap(line, "  ", "    ")
-    for fact in report.facts:
-        lines += wrap(f"{_SOURCES[fact.source]}{fact.text}.", "  ", "    ")
-    for note in report.notes:
+    for note in (*_unread(report), *(f"{_SOURCES[fact.source]}{fact.text}." for fact in report.facts), *report.notes):
         lines += wrap(note, "  ", "    ")
     ending = heading(verdict(report.findings))
     return [

@@ -8,7 +8,7 @@ from doctor.model.times import spoken_time
 from doctor.repair.journal import Filling, Repair, SystemInstalled
 from doctor.repair.undo import DiscardReport, RepairList, UndoReport
 
-from .text import paint, printable, size, table, wrap
+from .text import paint, printable, size, wrap
 
 _PATHS_SHOWN = 10
 _PACKAGE_DIRECTORY = re.compile(r".*?[/\\](site|dist)-packages[/\\][^/\\]+")
@@ -17,15 +17,16 @@ _PACKAGE_DIRECTORY = re.compile(r".*?[/\\](site|dist)-packages[/\\][^/\\]+")
 def undo_lines(report: UndoReport) -> list[str]:
     if report.undone is None:
         return ["There is nothing to undo."]
-    lines = [printable(line) for line in report.leftovers]
-    command = f"doctor undo {report.undone}"
+    lines, command = report.leftovers, f"doctor undo {report.undone}"
     if report.set_aside:
         lines.append(f"`{command} --discard` deletes them.")
-    if not report.kept:
-        return [*lines, "It is undone."]
-    verdict = "The rest is undone." if report.changed else "Nothing was changed."
-    advice = f"Once those are out of the way, `{command}` finishes it. `{command} --discard` leaves it as it is."
-    return [*lines, verdict, advice]
+    if report.kept:
+        lines.append("The rest is undone." if report.changed else "Nothing was changed.")
+        lines.append(f"Move what was kept out of the way, and run `{command}` again.")
+        lines.append(f"To leave it as it is, run `{command} --discard`.")
+    else:
+        lines.append("It is undone.")
+    return [line for text in lines for line in wrap(text, "", "  ")]
 
 
 def discard_lines(report: DiscardReport) -> list[str]:
@@ -33,15 +34,15 @@ def discard_lines(report: DiscardReport) -> list[str]:
 
 
 def repair_lines(report: RepairList) -> list[str]:
-    if not (repairs := report.repairs):
-        return ["The journal holds no repairs."]
-    rows = [(r.id, _when(r.started), r.state, size(r.backup_bytes), r.target, r.title) for r in repairs]
-    lines = table(("ID", "started", "state", "backups", "environment", "what"), rows)
-    for repair in repairs:
-        lines += wrap(repair.problem, f"Repair {repair.id}: ", "  ")
-    if held := sum(repair.backup_bytes for repair in repairs):
+    lines = []
+    for repair in report.repairs:
+        backups = f"{size(repair.backup_bytes)} of backups" if repair.backup_bytes else ""
+        facts = ", ".join(filter(None, [repair.state, _when(repair.started), backups, repair.target]))
+        lines += [paint(line, "bold") for line in wrap(repair.title or repair.problem, f"{repair.id:>3}  ")]
+        lines += wrap(facts, " " * 5)
+    if held := sum(repair.backup_bytes for repair in report.repairs):
         lines += ["", *wrap(f"The backups hold {size(held)}. `doctor undo [ID] --discard` frees that space.")]
-    return lines
+    return lines or ["The journal is empty: the doctor has changed nothing."]
 
 
 def _when(started: str) -> str:

@@ -43,7 +43,7 @@ def terminal_report(snapshot: Snapshot, report: DiagnosisReport) -> str:
 
     def short(text: str) -> str:
         """The title names the environment, and its full path would fill every line."""
-        return text.replace(f"{python.site_packages}/", "site-packages/") if python.site_packages else text
+        return text.replace(python.site_packages, "site-packages") if python.site_packages else text
 
     cells = [(MARKS[row.state], row.item, row.expected, short(row.found)) for row in rows]
     styles = [row.state if row.state in ("error", "warning") else "" for row in rows]

@@ -92,6 +92,10 @@ class Repair:
     records: list[Record] = field(default_factory=list)
 
     @property
+    def label(self) -> str:
+        return f"{'onboarding' if self.fills(self.header.target) else 'repair'} {self.id}"
+
+    @property
     def folder(self) -> str:
         return os.path.join(journal_folder(), self.id)
 
@@ -209,7 +213,7 @@ def erase(repair_id: str) -> None:
 
 def read(repair_id: str) -> Repair:
     if repair_id not in repair_ids():
-        raise InputError(f"there is no repair {repair_id}. `doctor undo --list` shows the repairs.")
+        raise InputError(f"nothing in the journal has the ID {repair_id}. `doctor undo --list` shows what it holds.")
     path = os.path.join(journal_folder(), repair_id, _JOURNAL)
     try:
         with open(path, "rb") as file:
@@ -218,13 +222,13 @@ def read(repair_id: str) -> Repair:
         if header["format"] > JOURNAL_FORMAT:
             raise InputError(
                 f"a newer doctor wrote {path} (format {header['format']}; this one reads {JOURNAL_FORMAT}). "
-                "Upgrade workstation-doctor to undo that repair."
+                "Upgrade workstation-doctor to undo that."
             )
         records = msgspec.convert([json.loads(line) for line in rest], list[Record])
         return Repair(repair_id, msgspec.convert(header, Header), records)
     except (OSError, ValueError, LookupError, TypeError, RecursionError, msgspec.ValidationError) as error:
         raise InputError(
-            f"the journal {path} is damaged ({error}), so that repair cannot be undone. Its backups lie beside it; "
+            f"the journal {path} is damaged ({error}), so that cannot be undone. Its backups lie beside it; "
             f"`doctor undo {repair_id} --discard` deletes both."
         ) from error
 

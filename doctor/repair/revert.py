@@ -17,7 +17,7 @@ from .files import Entry, observe, same
 from .journal import Filling, Intent, PathStep, Reached, Repair, State
 from .refusals import require_not_in_use
 
-_CHANGED = "changed since the repair"
+_CHANGED = "changed since the doctor's work"
 
 
 class Kept(Struct, frozen=True):
@@ -124,7 +124,7 @@ class _Reversal:
             if _clear(path, self._found[path], self.pending[path].old):
                 self.changed = True
             elif path not in blocked:
-                self.kept[path] = Kept(path=path, reason="holds files that the repair did not put there")
+                self.kept[path] = Kept(path=path, reason="holds files that the doctor did not put there")
                 blocked.update(files.parents(path))
         for path, step in sorted(self.pending.items()):
             if self.kept.keys().isdisjoint([path, *files.parents(path)]):

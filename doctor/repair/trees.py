@@ -61,7 +61,7 @@ def empty(repair: Repair, filling: Filling, ours: Collection[str]) -> dict[str, 
         return dict.fromkeys(later, "written after the doctor was stopped, so the half-made environment stays")
     _set_aside(repair, directory, filling.names)
     files.remove(marker)
-    return {os.path.join(directory, name): "the repair did not put it there" for name in os.listdir(directory)}
+    return {os.path.join(directory, name): "the doctor did not put it there" for name in os.listdir(directory)}
 
 
 def _marker(repair: Repair, filling: Filling) -> str:
@@ -117,7 +117,7 @@ def _delete_stamped(repair: Repair, filled: Filled, ours: Collection[str]) -> di
         if path not in ours and filled.stamps.get(os.path.relpath(path, directory)) != _stamp(path)
     ]
     if changed:
-        return dict.fromkeys(changed, "changed since the repair, so the environment stays")
+        return dict.fromkeys(changed, "new or changed since the install, so the environment stays")
     _set_aside(repair, directory, filled.unlisted)
     for path in files.walk(directory):
         files.remove(path)

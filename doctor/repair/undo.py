@@ -69,7 +69,7 @@ def to_undo(repair_id: str | None) -> Repair | None:
     """The repair that `undo` would take up."""
     repair = latest() if repair_id is None else journal.read(repair_id)
     if repair and repair.state == "discarded":
-        raise DoctorError(f"the backups of repair {repair.id} were discarded, so it cannot be undone.")
+        raise DoctorError(f"the backups of {repair.label} were discarded, so it cannot be undone.")
     return None if repair is None or repair.state in ("undone", "rolled-back") else repair
 
 
@@ -83,7 +83,7 @@ def undo(repair_id: str | None = None, progress: Progress = log) -> UndoReport:
             return UndoReport()
         with target_lock(repair.header.target), interruptible():
             try:
-                with noted_as(f"undo of repair {repair.id}", repair.header.target):
+                with noted_as(f"undo of {repair.label}", repair.header.target):
                     result = revert(repair, "undone", progress)
             except OSError as error:
                 again = f"Nothing is lost: `doctor undo {repair.id}` carries on from there."
@@ -104,7 +104,7 @@ def discard(repair_id: str | None = None) -> DiscardReport:
         else:
             repair = journal.read(repair_id)
             if _is_half_done(repair):
-                raise DoctorError(f"repair {repair.id} is half done and needs its backups: `doctor undo {repair.id}`.")
+                raise DoctorError(f"{repair.label} is half done and needs its backups: `doctor undo {repair.id}`.")
             discarded = [repair.id] if _discard(repair) else []
             files.remove_own_tree(repair.set_aside)
         return DiscardReport(discarded=tuple(discarded), freed_bytes=max(0, held - journal.held_bytes()))
@@ -125,7 +125,7 @@ def roll_back_unfinished(target: str, progress: Progress, *, is_made_anew: bool 
         if isinstance(repair, Repair) and not repair.changed_anything:
             journal.erase(repair.id)  # it was killed while downloading
     for repair in unfinished(target):
-        name = f"repair {repair.id} ({repair.header.title})"
+        name = f"{repair.label} ({repair.header.title})"
         try:
             if repair.state == "applying" and repair.filled(repair.header.target) and not is_made_anew:
                 progress(f"Keeping the environment of {name}, which was installed but not proven")
@@ -133,13 +133,13 @@ def roll_back_unfinished(target: str, progress: Progress, *, is_made_anew: bool 
                 repair.drop_work()
                 continue
             progress(f"Rolling back {name}, which did not finish")
-            with noted_as(f"undo of repair {repair.id}", target):
+            with noted_as(f"undo of {repair.label}", target):
                 result = revert(repair, "rolled-back", progress)
         except OSError as error:
-            raise DoctorError(f"the unfinished repair {repair.id} cannot be rolled back: {describe(error)}.") from error
+            raise DoctorError(f"the unfinished {repair.label} cannot be rolled back: {describe(error)}.") from error
         # An onboarding that left the directory alone has left no half of a change in it.
         if result.kept and not repair.fills(repair.header.target):
-            raise DoctorError(f"repair {repair.id} did not finish. {describe_roll_back(result)}")
+            raise DoctorError(f"{repair.label} did not finish. {describe_roll_back(result)}")
         for line in describe_leftovers(result.kept, result.set_aside):
             progress(line)
 

@@ -133,6 +133,8 @@ class CureFinder:
         except OSError as error:
             return refusal(f"the search stopped: {error.strerror or error}.")
         if isinstance(found, NoCure):
+            if len(found.failures) == 1 and not found.conflict and any(hint.binding for hint in question.hints):
+                return refusal("the index has no other wheels as of that day for this Python. Try another --as-of.")
             return refusal(why_no_cure(found, question.start if steps else _INSTALLED, self._snapshot))
         return found.after(one for step in steps for one in step.boundaries)
 

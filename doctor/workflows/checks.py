@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from doctor.engine.diagnosis import did_not_finish
-from doctor.model.errors import InputError
+from doctor.engine.gates import require_known_id
 from doctor.model.finding import Kind
 from doctor.model.reports import Report
 from doctor.plugins import kinds, load_checks
@@ -23,9 +23,9 @@ class Reference(Report, frozen=True, kw_only=True):
 
 def checks(finding_id: str | None = None) -> Reference:
     """Every id, or just this one."""
+    if finding_id is not None:
+        require_known_id(finding_id.lower())
     chosen = [kind for kind in kinds().values() if finding_id is None or kind.id == finding_id.lower()]
-    if not chosen:
-        raise InputError(f"no check reports {finding_id!r}; `doctor checks` lists the ids")
     return Reference(checks=tuple(map(_entry, chosen)), findings=tuple(map(did_not_finish, load_checks()[1])))
 
 

@@ -53,3 +53,9 @@ def test_advice_to_run_conda_allows_for_a_shell_without_it():
     advice = replace(DAMAGED, severity="info", remedy="Run:\n  conda install six")
     assert "use micromamba" in promised(advice).remedy
     assert with_promises([advice], Snapshot(shell=Shell(installers=("conda",)))) == [advice]
+
+
+def test_advice_to_run_conda_names_the_micromamba_that_is_there():
+    advice = replace(DAMAGED, severity="info", remedy="Run:\n  conda install six")
+    (finding,) = with_promises([advice], Snapshot(shell=Shell(installers=("micromamba", "uv"))))
+    assert finding.remedy == "Run:\n  micromamba install six"

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -30,9 +31,9 @@ def test_a_file_that_the_user_changed_is_kept_and_the_rest_is_undone(env):
     outcome = repair(env, WriteFile(str(config), "repaired"), Link(f"{env}/lib/a.so", "x"))
     config.write_text("the user's")
     result = run_doctor("undo", "--yes")
-    assert result.returncode == 1 and f"Kept {config}: changed since" in result.stdout
+    assert result.returncode == 1 and f"Kept {config}: changed since" in " ".join(result.stdout.split())
     assert os.listdir(env) == ["config"] and config.read_text() == "the user's"
-    assert Path(result.stdout.split("The original is in ")[1].splitlines()[0].rstrip(".")).read_text() == "original"
+    assert Path(re.search(r"original is in (.+?)\. ", " ".join(result.stdout.split()))[1]).read_text() == "original"
     config.write_text("repaired")
     assert run_doctor("undo", outcome.id, "--yes").returncode == 0
     assert config.read_text() == "original"
@@ -177,7 +178,7 @@ def test_a_line_that_stays_is_never_called_undone(env):
     rc.write_text("one\nif true; then\n  export A=1\nfi\n")
     for _ in range(2):
         result = run_doctor("undo", "1", "--yes")
-        assert result.returncode == 1 and "is undone" not in result.stdout and "by hand" in result.stdout
+        assert result.returncode == 1 and "is undone" not in result.stdout and re.search(r"by\s+hand", result.stdout)
 
 
 def test_a_missing_backup_is_not_pointed_to(env):

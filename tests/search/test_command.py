@@ -232,6 +232,11 @@ def test_as_of_takes_that_days_release(libraries, bench):
     assert libraries.versions() == {"one": "1.0", "two": "1.3"}
 
 
+def test_a_day_before_all_releases_is_named_as_the_obstacle(libraries, bench):
+    result = fix(bench, libraries.script("from one import old"), "--as-of", "2001-01-01")
+    assert result.status == 1 and "Try another --as-of" in result.text
+
+
 def test_a_traceback_that_the_program_handles_is_no_failure(libraries, bench):
     handled = "import time, traceback\ntry:\n    1 / 0\nexcept Exception:\n    traceback.print_exc()\n"
     training = "for step in range(6000):\n    print(step)\n    time.sleep(0.1)"

@@ -1,7 +1,6 @@
 """Reads the text, YAML and TOML files of a project, and says what is wrong with one that cannot be read."""
 
 import json
-import os
 import re
 from typing import TypeVar
 
@@ -19,8 +18,6 @@ _OTHER_SYSTEMS = {"linux": "win|win64|osx|arm64|not linux|not unix", "windows": 
 
 def read_document(path: str, limit_mb: int = WRITTEN_LIMIT_MB) -> str:
     """The text, with every line ending in a line feed."""
-    if os.path.isdir(path):
-        raise InputError(f"{path} is a directory. Name a file in it.")
     try:
         with open(path, "rb") as file:
             data = file.read(limit_mb * 10**6 + 1)

@@ -33,6 +33,8 @@ _NOT_READ = r"setup\.(py|cfg)|pipfile(\.lock)?|pixi\.(toml|lock)|pdm\.lock"
 
 
 def file_kind(path: str) -> FileKind:
+    if os.path.isdir(path):
+        raise InputError(f"{path} is a directory. Name a file in it, such as requirements.txt or pyproject.toml.")
     name, text = os.path.basename(path).lower(), read_document(path, LOCK_LIMIT_MB)
     if re.fullmatch(_NOT_READ, name):
         raise InputError(f"the doctor does not read {name}. Export its dependencies to a requirements.txt.")

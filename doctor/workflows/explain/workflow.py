@@ -9,6 +9,7 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from doctor.engine.diagnosis import diagnose, did_not_finish
+from doctor.engine.promises import with_users_conda
 from doctor.knowledge.signatures import FAILED_ID
 from doctor.model.errors import InputError
 from doctor.model.finding import Finding
@@ -54,6 +55,7 @@ def explain(log: LogSource, *, python: str | None = None, environ: Mapping[str, 
         models = saved_models(this_machine(environ))
         found = [with_saved_models(verdict, models, snapshot) for verdict in found]
     findings = [final_finding(verdict, other, host) for verdict, other in zip(found, confirming, strict=True)]
+    findings = [with_users_conda(finding, snapshot) if snapshot else finding for finding in findings]
     is_confirmed = [other or old != new for other, old, new in zip(confirming, from_the_log, found, strict=True)]
     return Explanation(
         findings=(*findings, *map(did_not_finish, plugin_failures())),

@@ -62,7 +62,7 @@ def point_in_history(target: Target, snapshot: Snapshot, moment: datetime | None
             doubts.append(f"{text}: {listing(sorted(names), 20)}.")
     # The journal keeps the title, and "today" would be wrong tomorrow.
     when = f"{moment or datetime.fromtimestamp(notes[index].time):%Y-%m-%d %H:%M}"
-    title = f"what it held as of {when}" if moment else f"what it held before the change of {when}"
+    title = f"the versions of {when}" if moment else f"the versions before the change of {when}"
     return RestorePoint(title=title, contents=earlier.contents, notes=tuple(doubts))
 
 

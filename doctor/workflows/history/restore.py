@@ -87,7 +87,7 @@ def plan_restore(
     finding = Finding(
         id="environment-differs",
         severity="error" if fix.refused else "warning",
-        summary=f"In {listing(n.removeprefix(CONDAS_OWN) for n in names)}, the environment differs from {point.title}.",
+        summary=f"The environment differs from {point.title}: {listing(n.removeprefix(CONDAS_OWN) for n in names)}.",
         remedy="" if is_possible else " ".join(fix.notes),
         affects=tuple(dict.fromkeys(victims)) if is_possible else (),
     )

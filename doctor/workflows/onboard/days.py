@@ -12,6 +12,7 @@ from doctor.packages.platforms import USUAL_PYTHON, Platform
 from doctor.packages.solving.resolving import look_up, resolve
 from doctor.packages.solving.solver import NoSolution
 from doctor.packages.specification import Specification
+from doctor.rules.wording import listing
 
 from .repository.reading import Repository
 
@@ -74,6 +75,10 @@ def versions_of(
         if first.uploaded and first.uploaded > day.moment and first.name not in guessed:
             reason = f"since the index has nothing older than {first.label} that suits it"
             day = Day(first.uploaded + _A_DAY, reason)
+    if day.is_stated and oldest:
+        day = replace(
+            day, reason=f"{day.reason}. The index has nothing so old of {listing(oldest)}, so the oldest is taken"
+        )
     dated = {*had, *(name for name, first in oldest.items() if first.uploaded and first.uploaded < day.moment)}
     of_that_day = replace(project, wanted=tuple(entry for entry in project.wanted if entry.name in dated))
     versions = {name: package.version for name, package in (had | oldest).items()}

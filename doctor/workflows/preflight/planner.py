@@ -174,12 +174,19 @@ def with_allowed_python(destination: Destination, requires_python: str | None) -
 
 
 def _unsolvable(reason: str, packages: Iterable[str]) -> Finding:
+    cause, remedy = (
+        "no set of versions meets the requirements",
+        "Loosen or correct the requirements that the solver names.",
+    )
+    if late := dict(re.findall(r"`(\S+)` was filtered by `exclude-newer`.*? before ([\d-]{10})", reason)):
+        cause = f"up to {min(late.values())}, the index had no release of {listing(late)} that suits"
+        remedy = "Take a later day, or releases that were out by then."
     return Finding(
         id="package-conflict",
         severity="error",
-        summary="The install would stop: no set of versions meets the requirements.",
+        summary=f"The install would stop: {cause}.",
         evidence=tuple(_reason_lines(reason)),
-        remedy="Loosen or correct the requirements that the solver names.",
+        remedy=remedy,
         packages=tuple(packages),
     )
 
@@ -195,7 +202,9 @@ def _not_solved(reason: str) -> Finding:
 
 
 def _reason_lines(reason: str) -> list[str]:
-    lines = [re.sub(r"^(error|cause|hint): ", "", line.strip()) for line in reason.splitlines()]
+    lines = [
+        re.sub(r"^(error|cause|hint): | Consider using `exclude.*", "", line.strip()) for line in reason.splitlines()
+    ]
     lines = [line for line in lines if line and not line.startswith(("No solution found", "Wheels are required"))]
     return [line[:500] for line in lines[:_MOST_LINES_OF_REASON]]
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from doctor.model.finding import Finding, worst_first
 from doctor.model.reports import Report
 from doctor.packages.resolved import Resolved
-from doctor.rules.nvidia.installed import needs_of
+from doctor.rules.nvidia.installed import gpu_stacks, needs_of
 from doctor.rules.wording import listing
 from doctor.target.planned import PROGRAM
 
@@ -59,7 +59,10 @@ def preflight_report(
     driver, install = destination.machine.driver, verdict.install if verdict else None
     packages = planned_packages(install) if install else ()
     notes = [*notes, *(install_notes(install) if install else ())]
-    if not destination.has_gpu:
+    needs_no_gpu = (
+        verdict and destination.host and not (planned_builds(verdict.install) or gpu_stacks(verdict.snapshot))
+    )
+    if not (destination.has_gpu or needs_no_gpu):
         notes.append("This machine has no NVIDIA GPU, so no driver or card was judged. --gpu and --driver name them.")
     return PreflightReport(
         file=file,

@@ -57,6 +57,11 @@ def onboard(bench, source, *arguments):
     return bench.doctor("onboard", source, "--prefix", bench.home / "new", "--yes", *arguments)
 
 
+def test_a_stated_day_before_all_releases_is_not_claimed_to_be_met(bench, requirements):
+    write(requirements, "lib\n")
+    assert "nothing so old of lib" in onboard(bench, requirements, "--as-of", "2001-01-01").text
+
+
 def test_a_stated_day_wins_over_the_pins(shop, bench, requirements):
     shop.publish("lib", "1.1", "2023-06-01", "old = 1")
     assert onboard(bench, requirements, "--as-of", "2023-06-01").status == 0

@@ -65,6 +65,10 @@ def test_the_releases_of_an_earlier_day(here, drifted):
     assert not errors(report) and [package.version for package in report.packages] == ["1", "1"]
 
 
+def test_a_day_before_all_releases(here, drifted):
+    only(errors(here("app\n", as_of="2001-01-01")), "package-conflict", "up to 2001-01-01", "no release of app")
+
+
 def test_with_metadata_alone_nothing_is_read_and_the_report_says_so(here, drifted):
     report = here("app\n", max_download=0)
     assert not errors(report) and report.read_bytes == 0 and report.unread == {"app": [], "hub": []}
