@@ -1,5 +1,6 @@
 """Phrases that several checks share."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from doctor.model import paths
@@ -27,6 +28,13 @@ def listing(names: Iterable[str], most: int = 3) -> str:
     if len(items) > most:
         items = [*items[:most], f"{len(items) - most} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def replacement_in(message: str) -> str | None:
+    """A package's words on a removed name, as far as the sentence that says what to use now. None if none does."""
+    words = " ".join(re.sub(r"^.* has no attribute .*\n", "", message).split())
+    found = re.search(r"(?i)\b(?:instead|renamed|use|replaced|moved to|in favou?r of)\b.*?(?:\.(?= )|$)", words)
+    return words[: found.end()] if found else None
 
 
 def effect(needs: Sequence[Need], snapshot: Snapshot) -> str:

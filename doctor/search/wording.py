@@ -16,7 +16,7 @@ from doctor.rules.imports.failures import lookalike
 from doctor.rules.imports.wording import unknown_module
 from doctor.rules.packages.remedies import SEARCH, commands_of, package_changes
 from doctor.rules.packages.requirements import installed_packages, requested_packages
-from doctor.rules.wording import listing
+from doctor.rules.wording import listing, replacement_in
 
 from .choosing.replay import Trial
 from .choosing.resolver import Changes
@@ -31,7 +31,6 @@ _GONE = re.compile(
     r"['`]?(?P<name>\w[\w.]*\w|\w)"
 )
 _DEPRECATION = re.compile(r"(?m)^.*(?:Deprecat\w*|Future)Warning: (?P<text>.*(?:\n(?!  \S|\S+:\d+: ).+){0,2})")
-_NAMES_A_REPLACEMENT = re.compile(r"(?i)\b(?:instead|renamed|use|replaced|moved to|in favou?r of)\b")
 
 
 def actions_for(changes: Changes, snapshot: Snapshot) -> tuple[ChangePackages, ...]:
@@ -106,7 +105,7 @@ def _advice(failure: TrialFailure, gone: str | None, output: str) -> str | None:
     marks += [re.escape(f"{path}:{line}:") for path, line in failure.own_lines[-1:]]
     warnings = (found for found in _DEPRECATION.finditer(output) if any(re.search(mark, found[0]) for mark in marks))
     said = (*(found["text"] for found in warnings), failure.message.partition(": ")[2])
-    return next((shorten(text, _LONGEST_ADVICE) for text in said if _NAMES_A_REPLACEMENT.search(text)), None)
+    return next((shorten(text, _LONGEST_ADVICE) for text in map(replacement_in, said) if text), None)
 
 
 def why_no_cure(result: NoCure, step: Trial, snapshot: Snapshot, reason: str = "") -> str:

@@ -46,8 +46,7 @@ def evaluate(node: ast.expr | None, frame: Frame) -> Value:
             holds = truth(evaluate(node.test, frame))
             return frame.walk.doubt() if holds is None else evaluate(node.body if holds else node.orelse, frame)
         case ast.Subscript():
-            found = item(evaluate(node.value, frame), evaluate(node.slice, frame))
-            return frame.walk.doubt() if found is UNKNOWN else found
+            return _item(evaluate(node.value, frame), evaluate(node.slice, frame), frame)
         case ast.Slice():
             bounds = [evaluate(bound, frame) for bound in (node.lower, node.upper, node.step)]
             return slice(*bounds) if is_plain(bounds) else UNKNOWN
@@ -76,6 +75,14 @@ def _attribute(owner: Value, name: str, frame: Frame) -> Value:
     if not (isinstance(owner, CONTAINERS) or is_plain(owner)):
         return frame.walk.doubt()
     return getattr(owner, name, UNKNOWN) if name in FIELDS else Method(owner, name)
+
+
+def _item(container: Value, key: Value, frame: Frame) -> Value:
+    is_lacking = isinstance(container, dict) and isinstance(key, str) and key not in container
+    if is_lacking and frame.expects_key_error:  # `try: table[key]` is another way to write `if key in table`
+        raise Raised.of("KeyError", "raised", repr(key))
+    found = item(container, key)
+    return frame.walk.doubt() if found is UNKNOWN else found
 
 
 def _unpacked(nodes: list[ast.expr], frame: Frame) -> list[Value] | None:

@@ -64,6 +64,7 @@ class Frame(Struct, kw_only=True, eq=False):
     outer: "Frame | None" = None
     depth: int = 0  # of calls
     handling: Raised | None = None
+    expects_key_error: bool = False  # a `try` around this code names it
 
     def guarded(self) -> "Frame":
         """The same variables, inside a `try` that swallows exceptions."""

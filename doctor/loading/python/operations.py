@@ -116,7 +116,8 @@ def call_method(owner: Value, name: str, arguments: list[Value], keywords: dict[
         return UNKNOWN
     if isinstance(owner, re.Pattern) and _is_long_text(arguments):
         return UNKNOWN
-    if name in _STRUCTURAL_METHODS or (name == "get" and is_plain(arguments[:1])):
+    merges_tables = name == "update" and not keywords and all(isinstance(one, dict) for one in (owner, *arguments))
+    if name in _STRUCTURAL_METHODS or merges_tables or (name == "get" and is_plain(arguments[:1])):
         return _attempt(method, *arguments)
     if not is_plain([owner, keywords]):
         return UNKNOWN

@@ -264,8 +264,11 @@ def _for(node: ast.For, frame: Frame, follow: Follow) -> None:
 def _try(node: ast.Try, frame: Frame, follow: Follow) -> None:
     swallowing = [handler for handler in node.handlers if not _raises(handler.body[-1], frame)]
     doubts = frame.walk.doubts
+    inner = frame.guarded() if swallowing else frame
+    if any(getattr(handler.type, "id", "") == "KeyError" for handler in swallowing):
+        inner = replace(inner, expects_key_error=True)
     try:
-        _block(node.body, frame.guarded() if swallowing else frame, run)
+        _block(node.body, inner, run)
     except Raised as error:
         handler = next((handler for handler in node.handlers if _catches(handler, error, frame)), None)
         if frame.walk.doubts != doubts and any(other is not handler for other in swallowing):

@@ -10,7 +10,7 @@ from doctor.model.imports import ImportFault, ImportStep
 from doctor.model.snapshot import Snapshot
 from doctor.model.versions import release
 from doctor.rules.packages.requirements import Pin
-from doctor.rules.wording import listing
+from doctor.rules.wording import listing, replacement_in
 
 from .absent import requirement_of
 from .failures import ImportFailure, lacking_packages, lookalike, package_of, root_modules
@@ -108,7 +108,7 @@ def unknown_module(module: str) -> str:
 
 
 def adapt_or_go_back(package: str, advice: Iterable[str | None]) -> str:
-    quotes = [f"{package} says: {text}" for text in dict.fromkeys(advice) if text]
+    quotes = [f"{package} says: {replacement_in(text) or text}" for text in dict.fromkeys(advice) if text]
     return "\n".join([f"Use the version of {package} that your code was written for, or adapt the code.", *quotes])
 
 

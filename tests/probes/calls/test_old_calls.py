@@ -11,7 +11,16 @@ from tests.support.repairs import write
 TABLES = '''
 import functools
 
+_DEPRECATED = {"dump": (print, "It will go.")}
+_DEPRECATED.update({name: (print, "It will go.") for name in ["show"]})
+
 def __getattr__(name):
+    try:
+        value, warning = _DEPRECATED[name]
+    except KeyError:
+        pass
+    else:
+        return value
     if name == "Inf":
         raise AttributeError("`Inf` was removed. Use `inf` instead.")
     raise AttributeError(name)
@@ -115,6 +124,7 @@ SOUND = [
     "import os\nif os.name == 'nt' or sys.platform == 'win32':\n  tables.Table().append(1)",
     "tables.Table().price, tables.Table().size, tables.Table().head(rows=1)",
     "tables.Proxy().whatever()",
+    "tables.show()",
     "tables.shape().radius()",
     "tables.lenient(extra=1), tables.anything(extra=1)",
     "import bars\nbars.enable()\ntables.Table().with_bar()",
