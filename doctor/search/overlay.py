@@ -171,7 +171,8 @@ class Overlays:
         sandbox = self._sandbox if package.is_source else None  # a build runs the package's code
         os.makedirs(directory, exist_ok=True)
         # What uv has in its cache needs no question to the index.
-        for flags in [["--link-mode=copy"]] if sandbox else (["--no-build", "--offline"], ["--no-build"]):
+        cached = [["--no-build", "--offline"]] if settings.has_one_server else []
+        for flags in [["--link-mode=copy"]] if sandbox else [*cached, ["--no-build"]]:
             words = [*argv, *flags]
             with sandbox.enclosing(words, writable=[directory]) if sandbox else nullcontext(words) as command:
                 limit = self._spending.seconds_left()

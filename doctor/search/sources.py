@@ -49,6 +49,7 @@ class _Wheels:
         self._settings = read_index_settings(environ, prefix=python.prefix, prefer_uv=python.kind == "uv")
         self._uv = UvSolver(settings=self._settings, environ=environ, python=python.executable, scratch=scratch.path())
         self._closed: set[IndexSettings] = set()
+        self._listed: frozenset[str] = frozenset()
 
     def settings_for(self, names: Iterable[str]) -> IndexSettings:
         """The user's settings, with a framework's own index first if one of these packages came from there."""
@@ -62,7 +63,11 @@ class _Wheels:
         if settings not in self._closed:
             timeout = min(self._spending.seconds_left(), _LONGEST_SOLVE)
             try:
-                return self._solve(replace(self._uv, settings=settings, timeout=timeout), request)
+                solved = self._solve(
+                    replace(self._uv, settings=settings, timeout=timeout, listed=self._listed), request
+                )
+                self._listed |= {package.name for package in solved}
+                return solved
             except IndexUnreachable:
                 self._spending.seconds_left()  # the budget's end is no fault of the network
                 if settings == self._settings:

@@ -49,6 +49,11 @@ class IndexSettings(Struct, frozen=True, kw_only=True):
     uv_config: str = ""  # uv's settings files as one, in TOML
     uv_urls: tuple[str, ...] = ()  # the indexes that uv's own settings name, for their logins
 
+    @property
+    def has_one_server(self) -> bool:
+        """Offline, uv passes over an index whose page is not in its cache, and would take the next one's package."""
+        return not any(url.startswith("http") for url in (*self.extra_index_urls, *self.find_links, *self.uv_urls))
+
     def uv_arguments(self) -> list[str]:
         """The arguments that `uv pip compile` and `uv pip install` need beside `uv_environ`."""
         # Not through UV_CONSTRAINT, which uv passes over once an argument names another such file.

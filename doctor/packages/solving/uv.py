@@ -6,6 +6,7 @@ import sys
 import tempfile
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -17,7 +18,7 @@ from packaging.requirements import Requirement
 from packaging.version import InvalidVersion, Version
 
 from doctor.model.errors import DoctorError, InputError
-from doctor.model.names import canonical
+from doctor.model.names import canonical, required_name
 from doctor.model.secrets import without_credentials
 from doctor.packages.formats.pylock import files_in, parse_pylock
 from doctor.packages.index.failures import UNREACHABLE, IndexUnreachable, network_failure
@@ -43,6 +44,7 @@ class UvSolver(Struct, frozen=True, kw_only=True):
     sources: dict[str, tuple[str, ...]] = {}
     mended: dict[str, tuple[str, ...]] = {}  # by "name==version", the dependencies of wheels that uv refuses to read
     installed: dict[str, str] = {}  # versions that are there already, and so need nothing more if they are chosen
+    listed: frozenset[str] = frozenset()  # the packages whose pages uv has just fetched, and need not fetch again
     scratch: str | None = None
     timeout: float = _TIMEOUT  # of each run of uv
 
@@ -58,6 +60,12 @@ class UvSolver(Struct, frozen=True, kw_only=True):
 
     def choose(self, request: SolveRequest) -> list[Resolved]:
         """The solution's versions and dependencies. Only a package that is given by its URL has its file."""
+        if offline := self._offline(request):
+            with suppress(IndexUnreachable):
+                chosen = offline.choose(request)
+                # It passes over a release whose metadata is not in the cache, so it may only confirm a wish.
+                if {package.pin for package in chosen} <= {*request.requirements, *request.preferences}:
+                    return chosen
         lines = _SOLVED_LINE.findall(self._compile(request, "--annotation-style", "line"))
         parents = {Requirement(pin): via.split(", ") for pin, via in lines}
         held = {package.name for package in request.held}
@@ -73,15 +81,26 @@ class UvSolver(Struct, frozen=True, kw_only=True):
         """By name, the files of the releases that were chosen for the request."""
         pins = tuple(f"{package.name}==={package.version}" for package in chosen)
         exact = SolveRequest(requirements=pins, platform=request.platform, as_of=request.as_of)
-        return {name: files for (name, _), files in self.files(exact).items()}
+        found = replace(self, listed=frozenset(package.name for package in chosen)).files(exact)
+        return {name: files for (name, _), files in found.items()}
 
     def files(self, request: SolveRequest, *flags: str) -> dict[tuple[str, str], list[Artifact]]:
         """By name and version, the suitable files of what the request names, without its dependencies."""
         if not request.requirements:
             return {}
+        if offline := self._offline(request):
+            with suppress(IndexUnreachable):
+                return offline.files(request, *flags)
         text = self._compile(replace(request, with_dependencies=False), "--format", "pylock.toml", *flags)
         packages = parse_pylock(msgspec.toml.decode(text), "uv's answer").packages
         return {(p.name, str(p.version or "")): list(map(_with_local_facts, files_in(p))) for p in packages}
+
+    def _offline(self, request: SolveRequest) -> "UvSolver | None":
+        """A solver that asks only uv's cache, if that holds the pages. Most mirrors would send each of them anew."""
+        is_cached = self.listed and self.listed.issuperset(map(required_name, request.requirements))
+        if not (is_cached and self.settings.has_one_server):
+            return None
+        return replace(self, environ={**self.environ, "UV_OFFLINE": "1"}, listed=frozenset())
 
     def _compile(self, request: SolveRequest, *flags: str) -> str:
         arguments = ["pip", "compile", "--only-binary", ":all:", "--no-header", "--python", self.python, *flags]

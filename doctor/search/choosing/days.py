@@ -52,8 +52,14 @@ class DaySearch:
             yield from self._bound_to(hint) if hint.binding else self._hinted(hint)
             if hint.binding:
                 return
-        yield from self._days_of_what_was_requested()
+        failing = self._failing_package()
+        if failing and self._is_held_back(failing):
+            yield from self._days_of(failing)
+        elif failing:  # one of its dependencies may be what is old
+            yield from (self._attempt({}, guard | {failing}, day=self._now) for guard in self.guards())
         yield from self._strides()
+        if failing:
+            yield from self._days_of(failing)
         # Gigabytes are fetched only if the failure passes through the framework, or lacks a name of unknown origin.
         moving = self._past.release_days
         unknown = () if self._failure.is_past_the_imports else self._space.large
@@ -100,19 +106,29 @@ class DaySearch:
         attempts = (self._attempt({}, kept, hint.reason, hint.day) for kept in (self._space.large, ()))
         return (Tried(one.trial, one.failure, frozenset(one.trial.versions)) for one in attempts if one)
 
-    def _days_of_what_was_requested(self) -> Iterator[Tried | None]:
-        """A package in which the failure lies worked with the dependencies of its own day, if with any."""
+    def _failing_package(self) -> str | None:
         importers = self._failure.importers
-        failing = [name for name in importers if name in self._space.requested] or importers
-        for name in failing[:1]:
-            released = self._past.release_days.get(name)
-            days = [min(released + delay, self._now) for delay in _AFTER_RELEASE] if released else []
-            for kept in (guard | {name} for guard in self.guards()):
-                for day in days:
-                    yield (attempt := self._attempt({}, kept, day=day))
-                    if attempt and attempt.failure and attempt.failure.signature == self._failure.signature:
-                        break
-                yield self._attempt({}, kept, day=self._now)
+        return next((name for name in importers if name in self._space.requested), next(iter(importers), None))
+
+    def _is_held_back(self, name: str) -> bool:
+        """Whether it is older than what surrounds it, since the user has pinned it or its makers have left it."""
+        released = self._past.release_days.get(name)
+        is_newest = released and self._catalog.newest_on(None, [name]).get(name) == self._space.versions[name]
+        return not (released and is_newest and self._newest_day() - released < _STRIDES[0] * _YEAR)
+
+    def _newest_day(self) -> datetime:
+        return max(filter(None, self._past.release_days.values()), default=self._now)
+
+    def _days_of(self, name: str) -> Iterator[Tried | None]:
+        """A package in which the failure lies worked with the dependencies of its own day, if with any."""
+        released = self._past.release_days.get(name)
+        days = [min(released + delay, self._now) for delay in _AFTER_RELEASE] if released else []
+        for kept in (guard | {name} for guard in self.guards()):
+            for day in days:
+                yield (attempt := self._attempt({}, kept, day=day))
+                if attempt and attempt.failure and attempt.failure.signature == self._failure.signature:
+                    break
+            yield self._attempt({}, kept, day=self._now)
 
     def _strides(self) -> Iterator[Tried | None]:
         """Ever further back, then today, and then between them: first where the failure changes."""
@@ -128,8 +144,7 @@ class DaySearch:
             failures[years] = attempt.failure if attempt else None
 
     def _years_back(self, years: float, kept: Collection[str]) -> Tried | None:
-        newest = max(filter(None, self._past.release_days.values()), default=self._now)
-        return self._attempt({}, kept, day=newest - years * _YEAR, series_back=ceil(years * years / 2))
+        return self._attempt({}, kept, day=self._newest_day() - years * _YEAR, series_back=ceil(years * years / 2))
 
     def _attempt(
         self,

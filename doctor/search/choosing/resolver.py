@@ -120,7 +120,9 @@ class Resolver:
         for by, limit in (pin for name in sorted(free) for pin in self.space.limits_on(name)):
             pins_of.setdefault(by, []).append(str(limit))
         staying = versions.keys() - free.keys()
-        wanted = sorted((versions | dict(preferred)).items())
+        # uv looks for a preferred release in only one of several indexes, and may then refuse a pin on it.
+        loose = (versions | dict(preferred)).keys() - staying - {name for name in free if free[name].startswith("==")}
+        wanted = sorted((name, preferred.get(name) or versions[name]) for name in loose)
         builds = self.space.builds
         spelt = {name: builds[name].requirement if name in builds else name for name in free}  # such as jax[cuda12]
         request = SolveRequest(
@@ -128,7 +130,7 @@ class Resolver:
             requirements=tuple(spelt[name] + free[name] for name in self.space.dependents_first(free)),
             constraints=tuple(sorted({f"{build.package}<={build.version}" for build in builds.values()})),
             held=tuple(Held(name, versions[name], tuple(pins_of.get(name, ()))) for name in sorted(staying)),
-            preferences=tuple(f"{name}=={one}" for name, one in wanted if name not in staying and parsed(one)),
+            preferences=tuple(f"{name}=={one}" for name, one in wanted if parsed(one)),
         )
         return self.catalog.solve(request)
 

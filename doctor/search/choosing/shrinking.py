@@ -16,6 +16,7 @@ from .replay import Replay, Trial
 from .resolver import Resolver, parsed
 
 _MOST_SKIPS = 2  # releases of one package that fail for another reason, and so say nothing of their neighbours
+_SUCCESSES_BEFORE_DOUBT = 2  # of a package's nearer releases; then it may not have to move at all
 
 
 class Boundary(Struct, frozen=True, kw_only=True):
@@ -30,7 +31,8 @@ class Boundary(Struct, frozen=True, kw_only=True):
 class Shrinker:
     def __init__(self, resolver: Resolver, replay: Replay, failure: TrialFailure, working: Trial) -> None:
         self._resolver, self._space, self._replay, self._failure = resolver, resolver.space, replay, failure
-        self.best = working
+        self.best, self._whole = working, working.versions
+        self._too_few: list[set[str]] = []  # sets of packages that leave the failure as it was
         # The packages whose pins the day has ignored. They follow where they can.
         objecting = {by for name, one in working.versions.items() for by in self._space.objecting_to(name, one)}
         self._left_behind = objecting - working.versions.keys() - self._space.requested - self._space.large
@@ -39,15 +41,16 @@ class Shrinker:
 
     def fewest_packages(self, guards: Sequence[Collection[str]], exact: Collection[str]) -> None:
         """Each guard names packages that should stay, if the others are enough."""
-        whole = self.best.versions
-        followers = {name: version for name, version in whole.items() if name in exact}
-        self._bisect_set(followers)
         for guard in guards:
-            if self.best.versions.keys().isdisjoint(guard):
-                return
-            others = {name: version for name, version in whole.items() if name not in guard}
-            if self._keep_if_it_works(self._trial({}, others, may_move=others)):
-                return self._bisect_set(followers)
+            others = {name: version for name, version in self._whole.items() if name not in guard}
+            if others == self._whole:
+                break
+            trial = None if self._are_too_few(others) else self._trial({}, others, may_move=others)
+            if self._keep_if_it_works(trial):
+                break
+            if trial and self._fails_as_before(self._replay.failure_of(trial)):
+                self._too_few.append(set(others))
+        self._bisect_set({name: version for name, version in self._whole.items() if name in exact})
 
     def nearest_releases(self, exact: Collection[str]) -> None:
         """Bisects each package's releases, between the one that works and the installed one."""
@@ -82,15 +85,23 @@ class Shrinker:
 
     def _bisect_releases(self, name: str) -> None:
         known = [failure for trial, failure in self._replay.failures.values() if name not in trial.versions]
-        skips = _MOST_SKIPS
-        failures = self._failures_so_far(name)
+        skips, successes = _MOST_SKIPS, 0
+        failures, installed = self._failures_so_far(name), public(self._space.versions[name])
+
+        def is_spare(failing: str) -> bool:
+            """An older release of another package may have needed it, and the nearer one need not."""
+            if failing != installed or failures[installed]:
+                return False
+            return self._keep_if_it_works(self._only(set(self._needed) - {name}, self.best.versions, {}))
 
         def bisect(working: str, failing: str) -> None:
-            nonlocal skips
+            nonlocal skips, successes
             while middle := self._resolver.catalog.halfway(name, working, failing):
                 trial = self._trial({name: middle}, self._installed_ones(self.best.versions), self.best.versions)
                 if self._keep_if_it_works(trial):
-                    working = middle
+                    working, successes = middle, successes + 1
+                    if successes == _SUCCESSES_BEFORE_DOUBT and is_spare(failing):
+                        return
                     continue
                 failure = failures[middle] = self._replay.failure_of(trial) if trial else None
                 if failure and skips and not any(map(failure.is_like, known)):
@@ -102,6 +113,9 @@ class Shrinker:
                 failing = middle
 
         bisect(self.best.versions[name], self._next_failing(name, failures))
+        if name not in self.best.versions or is_spare(self._next_failing(name, failures)):
+            self._needed.remove(name)
+            return
         failing = self._next_failing(name, failures)
         working = public(self.best.versions[name])
         self.boundaries.append(Boundary(name=name, working=working, failing=failing, failure=failures[failing]))
@@ -109,10 +123,23 @@ class Shrinker:
     def _failures_so_far(self, name: str) -> dict[str, TrialFailure | None]:
         """By release. Where this package alone is at fault, the days that failed have ruled some out."""
         has_dependents = any(by in self.best.versions for by, _ in self._space.limits_on(name))
-        is_the_cause = self._needed == [name] and not has_dependents
+        is_the_cause = self._are_too_few(set(self._needed) - {name}) and not has_dependents
         alike = (pair for pair in self._replay.failures.values() if is_the_cause and pair[1].is_like(self._failure))
         failures = {public(trial.versions[name]): failure for trial, failure in alike if name in trial.versions}
         return {public(self._space.versions[name]): self._failure if is_the_cause else None, **failures}
+
+    def _are_too_few(self, names: Collection[str]) -> bool:
+        """Whether the results so far say that these alone would leave the failure as it was."""
+        failed = (trial for trial, failure in self._replay.failures.values() if self._fails_as_before(failure))
+        known = [{name for name, _ in trial.versions.items() & self._whole.items()} for trial in failed]
+        # Where the program's own line misses a name, the package that lacks it must move, until a trial says otherwise.
+        lacking = set() if self._failure.importers else self._whole.keys() & self._failure.lacking
+        if lacking and lacking.isdisjoint(names) and all(map(lacking.isdisjoint, known)):
+            return True
+        return any(too_few.issuperset(names) for too_few in (*known, *self._too_few))
+
+    def _fails_as_before(self, failure: TrialFailure | None) -> bool:
+        return failure is not None and failure.signature == self._failure.signature
 
     def _next_failing(self, name: str, failing: Iterable[str]) -> str:
         """The failing release that lies next to the working one, on the way to the installed one."""
@@ -128,7 +155,7 @@ class Shrinker:
     def _only(self, names: Iterable[str], versions: Mapping[str, str], followers: Mapping[str, str]) -> Trial | None:
         """These packages at their `versions`. Others of those move only as far as they must, or to `followers`."""
         chosen = {name: versions[name] for name in names if name in versions}
-        return self._trial(chosen, {}, versions, followers)
+        return None if self._are_too_few(chosen) else self._trial(chosen, {}, versions, followers)
 
     def _trial(
         self,

@@ -2,8 +2,10 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
+from hashlib import sha256
 
 import pytest
+from msgspec.structs import replace
 
 from doctor.model.errors import InputError
 from doctor.packages.index.failures import IndexUnreachable
@@ -21,6 +23,8 @@ def index(tmp_path_factory):
         index.add("colors", "1.0", "2020-01-01")
         for version, day in (("1.0", "2021-01-01"), ("1.5", "2022-01-01"), ("2.0", "2024-01-01")):
             index.add("core", version, day)
+        for file in index.files["core"]:  # or uv would fetch each wheel for its hash
+            file["hashes"] = {"sha256": sha256((index.directory / file["filename"]).read_bytes()).hexdigest()}
         index.files["old"] = [{"filename": "old-1.0.tar.gz", "url": "/old-1.0.tar.gz", "hashes": {}}]
         yield index
 
@@ -59,6 +63,16 @@ def test_a_solution_has_addresses_sizes_and_dates(index):
     assert core.file.url.endswith("/core-2.0-py3-none-any.whl")
     assert core.size == (index.directory / "core-2.0-py3-none-any.whl").stat().st_size
     assert core.uploaded == datetime(2024, 1, 1, 12, tzinfo=timezone.utc)
+
+
+def test_a_page_that_was_just_fetched_is_not_fetched_again(index):
+    solved(index, "app")
+    index.requests.clear()
+    solver = replace(solver_of(index), listed=frozenset({"app", "core"}))
+    assert solver.solve(SolveRequest(requirements=("core<2",), with_dependencies=False))[0].version == "1.5"
+    assert not index.requests
+    # The cache has the metadata of core 2.0 alone, which must not decide the choice.
+    assert solver.solve(SolveRequest(requirements=("core",), resolution="lowest"))[0].version == "1.0"
 
 
 def test_threads_share_a_solver(index):

@@ -97,6 +97,20 @@ def test_just_the_culprits_move_and_to_their_last_releases_that_work(seed, wordi
         assert releases.index(boundary.failing) == releases.index(boundary.working) + 1
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_package_that_only_an_older_release_needed_stays_as_it_is(seed):
+    world = World(seed)
+    last = world.on("p0", 2.2)
+
+    def fault(versions):
+        if Version(versions["p0"]) < Version(world.on("p0", 3)) and versions["p1"] == world.installed["p1"]:
+            return {"message": "binary incompatibility", "suspects": ("p1",)}
+        return needs({"p0": last}, lambda name: (name,))(versions)
+
+    cure = world.search(fault)
+    assert cure.trial.versions == {"p0": last} and [one.name for one in cure.boundaries] == ["p0"]
+
+
 def test_one_culprit_that_the_error_names_takes_few_trials():
     counts = []
     for world in map(World, SEEDS):
