@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 
-from doctor.model.commands import unset_variable
 from doctor.model.finding import Finding, Kind
-from doctor.model.remedy import Remedy
 from doctor.model.snapshot import Snapshot
 from doctor.plugins import check
 from doctor.rules.nvidia.compatibility import forms_for
 from doctor.rules.nvidia.findings import describe_kernels, hardware_findings
 from doctor.rules.nvidia.installed import installed_needs
 from doctor.rules.nvidia.visibility import visible_gpus
+from doctor.rules.wording import harmful_variable
 
 _JIT_SWITCHES = {"CUDA_FORCE_PTX_JIT": "ptx", "CUDA_DISABLE_PTX_JIT": "sass"}  # and the code that each leaves
 
@@ -45,16 +44,9 @@ def jit_switches(snapshot: Snapshot) -> Iterator[Finding]:
         ]
         if stranded:
             needs, gpu = stranded[0]
-            setting = snapshot.shell.setting(variable, "1")
-            place = f", set in {setting.place}" if setting else ""
-            unset = unset_variable(variable, snapshot.host.system)
-            yield Finding(
-                id="gpu-arch-unsupported",
-                severity="error",
-                summary=f"{needs.label} cannot run on the {gpu.name}: {variable} rules out its only code for it.",
-                evidence=(f"{variable}=1{place}", *map(describe_kernels, needs.kernels[:3])),
-                remedy=Remedy(f"Drop the variable{place}. For this shell:", unset),
-            )
+            summary = f"{needs.label} cannot run on the {gpu.name}: {variable} rules out its only code for it."
+            facts = map(describe_kernels, needs.kernels[:3])
+            yield harmful_variable(variable, GPU_ARCH_UNSUPPORTED.id, "error", summary, snapshot, *facts)
 
 
 @check("gpu-arch-unsupported", "driver-too-old", "driver-missing")

@@ -19,15 +19,10 @@ from doctor.rules.wording import listing, where_set
 COMPILER_MISSING = Kind(
     id="compiler-missing",
     title="A package compiles code while it runs, and a compiler, Python's headers or Ninja is missing",
-    explanation="""Everything imports, and the program then fails at its first kernel. Triton, and with it
-    torch.compile, builds a small C module, for which it needs a C compiler and Python.h. FlashInfer, DeepSpeed and
-    torch.utils.cpp_extension need a C++ compiler, Ninja and CUDA's nvcc, which no framework's wheel brings. CC, CXX
-    and CUDA_HOME are followed as those packages follow them.
-
-    It is only information for an image, and for a package that needs nvcc and came as another's dependency, because
-    many programs never use it. It is an error for a script that imports Triton itself.
-
-    Sources: each package's own build code, as listed in training.toml.""",
+    explanation="Everything imports, and the program fails at its first kernel. Triton, and so torch.compile, needs a "
+    "C compiler and Python.h. FlashInfer, DeepSpeed and torch.utils.cpp_extension need a C++ compiler, Ninja and "
+    "nvcc, which no framework's wheel brings. It is an error for a script that imports Triton, and only information "
+    "for an image or for a mere dependency that needs nvcc. The sources are in training.toml.",
     example="triton 3.8.0 is installed, but Triton's kernels and torch.compile will fail for lack of a C compiler.",
     cure="Install the distribution's packages that the finding names, or let `doctor fix --system` do it. "
     "`doctor fix` puts a matching nvcc into the environment.",
@@ -37,11 +32,9 @@ NVCC_MISMATCH = Kind(
     id="nvcc-mismatch",
     title="nvcc is of another CUDA release than the framework",
     link="toolkit",
-    explanation="""PyTorch itself runs, since it brings its own libraries, but it refuses to build extensions with an
-    nvcc of another major release. It takes CUDA_HOME, then CUDA_PATH, then the nvcc on PATH, then /usr/local/cuda.
-    DeepSpeed and FlashInfer do the same.
-
-    Sources: torch/utils/cpp_extension.py in PyTorch 2.14.""",
+    explanation="PyTorch runs, but refuses to build extensions with an nvcc of another major release. Like DeepSpeed "
+    "and FlashInfer, it takes CUDA_HOME, then CUDA_PATH, then PATH, then /usr/local/cuda. Source: its "
+    "torch/utils/cpp_extension.py in 2.14.",
     example="torch 2.6.0 runs, but cannot build CUDA extensions: it is for CUDA 12.4, and nvcc is 11.8.",
     cure="Point CUDA_HOME at a toolkit of PyTorch's major release, or let `doctor fix` put one into the environment.",
 )

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from doctor.knowledge.instructions import display, runnable_alternatives
-from doctor.model.commands import unset_variable
 from doctor.model.cpu import Core, Cpu, CpuNeed
 from doctor.model.environment import Package
 from doctor.model.finding import Finding, Kind
@@ -11,33 +12,25 @@ from doctor.model.remedy import Remedy, sh
 from doctor.model.snapshot import Snapshot
 from doctor.model.versions import numbers
 from doctor.plugins import check
+from doctor.rules.wording import harmful_variable
 
 CPU_UNSUPPORTED = Kind(
     id="cpu-unsupported",
     title="A package uses instructions that this CPU lacks",
     link="framework",
-    explanation="""An installed package needs instructions that this CPU lacks, or ATEN_CPU_CAPABILITY forces PyTorch
-    to use them.
-
-    The process dies with "Illegal instruction", often while another package imports the guilty one. Virtual machines
-    with a generic CPU model are hit as often as old hardware.
-
-    Sources: the package's own files. They are NumPy's baseline, polars' feature flags, jaxlib's CPU guard and the
-    encoding of TensorFlow's code. The values of ATEN_CPU_CAPABILITY are from PyTorch's DispatchStub.cpp.""",
+    explanation='The process dies with "Illegal instruction", often while another package imports the guilty one. '
+    "Virtual machines with a generic CPU model are hit as often as old hardware, and ATEN_CPU_CAPABILITY can force it "
+    "on PyTorch. Sources: NumPy's baseline, polars' feature flags, jaxlib's CPU guard, the encoding of TensorFlow's "
+    "code, and PyTorch's DispatchStub.cpp.",
     example="tensorflow-cpu 2.19.0 cannot run on this CPU, which lacks AVX.",
     cure="`doctor fix` installs a release that runs here. In a virtual machine, pass the host's CPU model through.",
 )
 CPU_CORES = Kind(
     id="cpu-cores",
     title="A framework will start the wrong number of threads for these cores",
-    explanation="""Cores that a runtime may count wrongly: unlike cores, equal cores with different frequencies, caps
-    and limits.
-
-    TVM takes only the cores with the highest frequency for big ones, so on a Ryzen it can leave most of them idle.
-    Threads on slow cores hold up the fast ones, and threads beyond an affinity mask or a cgroup quota only wait.
-    Nothing fails, so this is for information.
-
-    Sources: cpufreq and the core types in sysfs; TVM's threading_backend.cc and its pull request 8370.""",
+    explanation="Threads on slow cores hold up the fast ones, and threads beyond an affinity mask or a cgroup quota "
+    "only wait. TVM takes only the cores with the highest frequency for big ones, so on a Ryzen it can leave most of "
+    "them idle. Sources: sysfs; TVM's threading_backend.cc and its pull request 8370.",
     example="This process can use 4 of the 64 logical CPUs that runtimes may count.",
     cure="Set OMP_NUM_THREADS and TVM_NUM_THREADS to the number that the finding gives.",
 )
@@ -78,23 +71,15 @@ def _package_cannot_run(package: Package, need: CpuNeed, snapshot: Snapshot) -> 
 
 
 def _forced_capability(snapshot: Snapshot) -> Iterator[Finding]:
-    torch = snapshot.environment.package("torch")
-    value = snapshot.shell.variables.get("ATEN_CPU_CAPABILITY", "")
-    if not torch or not (missing := display(snapshot.cpu.lacks(_forced_flags(value, numbers(torch.version))))):
-        return
-    setting = snapshot.shell.setting("ATEN_CPU_CAPABILITY", value)
-    yield Finding(
-        id="cpu-unsupported",
-        severity="error",
-        summary=f'{torch.label} dies with "Illegal instruction": '
-        f"ATEN_CPU_CAPABILITY={value} forces code that needs {missing}.",
-        evidence=(f"set in {setting.place if setting else 'the environment'}", _lacking(snapshot.cpu, missing)),
-        remedy=Remedy(
-            f"Let PyTorch choose for itself{f', and remove the line at {setting.place}' if setting else ''}:",
-            unset_variable("ATEN_CPU_CAPABILITY", snapshot.host.system),
-        ),
-        paths=(setting.file,) if setting else (),
-    )
+    name, torch = "ATEN_CPU_CAPABILITY", snapshot.environment.package("torch")
+    value = snapshot.shell.variables.get(name, "")
+    if torch and (missing := display(snapshot.cpu.lacks(_forced_flags(value, numbers(torch.version))))):
+        summary = f'{torch.label} dies with "Illegal instruction": {name}={value} forces code that needs {missing}.'
+        finding = harmful_variable(
+            name, CPU_UNSUPPORTED.id, "error", summary, snapshot, _lacking(snapshot.cpu, missing)
+        )
+        setting = snapshot.shell.setting(name, value)
+        yield replace(finding, paths=(setting.file,) if setting else ())
 
 
 def _forced_flags(value: str, torch: tuple[int, ...]) -> tuple[str, ...]:

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from doctor.knowledge.training import training_table
-from doctor.model.commands import unset_variable
 from doctor.model.finding import Finding, Kind
 from doctor.model.remedy import Remedy, sh
 from doctor.model.snapshot import Snapshot
@@ -13,7 +14,7 @@ from doctor.rules.clusters import is_gpu_withheld
 from doctor.rules.nvidia.installed import gpu_stacks
 from doctor.rules.nvidia.visibility import visible_gpus
 from doctor.rules.toolchain.training import is_imported, parsed_variables
-from doctor.rules.wording import listing, where_set
+from doctor.rules.wording import harmful_variable, listing
 
 VARIABLE_REFUSED = Kind(
     id="variable-refused",
@@ -37,7 +38,7 @@ ADDRESS_SPACE_LIMITED = Kind(
     title="A limit on address space keeps CUDA from starting",
     link="GPU",
     explanation="CUDA reserves far more addresses than it uses memory, and fails with 'out of memory' under a low "
-    "`ulimit -v`. Some schedulers and shared machines set such a limit.",
+    "`ulimit -v`, which some schedulers set. It is a warning below 64 GB, and an error below 10 GB.",
     example="CUDA can run out of memory on an empty card: `ulimit -v` limits address space to 8 GB.",
     cure="Lift the limit. To cap a program's real memory, use a control group.",
 )
@@ -73,15 +74,7 @@ def variables_for_the_cpu(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _about_variable(finding_id: str, summary: str, name: str, package: str, snapshot: Snapshot) -> Finding:
-    value = snapshot.shell.variables[name]
-    return Finding(
-        id=finding_id,
-        severity="error",
-        summary=summary,
-        evidence=(f"{name} is {value!r}, {where_set(name, value, snapshot)}",),
-        remedy=Remedy("Correct it where it is set, or drop it:", unset_variable(name, snapshot.host.system)),
-        packages=(package,),
-    )
+    return replace(harmful_variable(name, finding_id, "error", summary, snapshot), packages=(package,))
 
 
 @check(GPU_MEMORY_HELD.id)

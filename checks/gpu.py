@@ -18,12 +18,11 @@ GPU_HIDDEN = Kind(
     id="gpu-hidden",
     title="There is a GPU, and this process may not use it",
     link="GPU",
-    explanation="The driver works, but something stands between it and the program: CUDA_VISIBLE_DEVICES, a batch job "
-    "or a container that was given no GPU, a device node that is missing or closed to this user, a card in MIG mode "
-    'with no instance or in the compute mode "prohibited", or a card that is reserved for a virtual machine. '
-    "nvidia-smi may still show the card. CUDA reads CUDA_VISIBLE_DEVICES up to the first entry that names no GPU, and "
-    "silently drops the rest. Choosing some cards out of several is no fault. "
-    "Source: https://docs.nvidia.com/cuda/cuda-programming-guide/05-appendices/environment-variables.html",
+    explanation="The cause is CUDA_VISIBLE_DEVICES, a job or a container without a GPU, a missing or closed device "
+    'node, MIG mode with no instance, the compute mode "prohibited", or a card reserved for a virtual machine. '
+    "nvidia-smi may still show the card. CUDA silently drops all of CUDA_VISIBLE_DEVICES from the first bad entry on. "
+    "Choosing some cards is no fault. Source: "
+    "https://docs.nvidia.com/cuda/cuda-programming-guide/05-appendices/environment-variables.html",
     example="CUDA_VISIBLE_DEVICES hides every GPU: '2' names no GPU of this machine.",
     cure="Correct the variable, or ask the scheduler or the container runtime for a GPU. The finding says which.",
 )

@@ -44,11 +44,10 @@ GPU_SLOWED = Kind(
     id="gpu-slowed",
     title="Heat, the power supply or a narrowed PCIe link slows a card down",
     link="GPU",
-    explanation="The hardware's thermal slowdown or power brake has cut the card's clocks by half or more, or the card "
-    "has fewer PCIe lanes than both it and its slot offer. An ordinary power cap is no fault. Nor is the link of an "
-    "idle card, which slows down to save power, a GeForce card that shares 16 lanes with another slot, or a card in "
-    "a virtual machine.",
-    example="GPU 0 (NVIDIA A100) runs at half its speed or less: it is too hot.",
+    explanation="The thermal slowdown or the power brake is on, or the card has fewer PCIe lanes than both it and its "
+    "slot offer. An ordinary power cap is no fault. Nor is half the lanes on an idle or a GeForce card, or any width "
+    "in a virtual machine.",
+    example="GPU 0 (NVIDIA A100) is throttled to half its speed or less: it is too hot.",
     cure="Check the cooling or the power supply. For a narrowed link, reseat the card and its riser.",
 )
 

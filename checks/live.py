@@ -14,10 +14,8 @@ LIVE_FAILED = Kind(
     id="live-failed",
     title="A real run failed or computed wrong numbers",
     link="framework",
-    explanation="Under `diagnose --live` each framework computes a small matrix product and a convolution on each GPU. "
-    "The run fails if the framework raises an error, crashes, hangs, gives wrong numbers, or leaves the GPU unused "
-    "although it is built for one. Where another finding explains the failure, the run becomes its evidence instead. "
-    "A failed run is repeated without the variables of CUDA and the frameworks, which shows whether one is at fault.",
+    explanation="Under `diagnose --live` a framework raised an error, crashed, hung, gave wrong numbers, or left the "
+    "GPU unused. Where another finding explains that, the run becomes its evidence instead.",
     example="torch 2.9.1 crashes in a real run (GPU 0: killed by SIGSEGV).",
     cure="There is no general one. The evidence has the end of the output, and `doctor explain` reads a whole log.",
 )

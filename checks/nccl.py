@@ -17,33 +17,26 @@ from doctor.rules.wording import listing
 NCCL_MISCONFIGURED = Kind(
     id="nccl-misconfigured",
     title="An NCCL variable names an interface, an adapter or a file that is not there",
-    explanation="""Settings that were copied from another cluster make NCCL fail at the start of distributed training,
-    or fall back to a slow network. They are read from the shell, ~/.nccl.conf and /etc/nccl.conf, as NCCL does.
-
-    Sources: src/misc/socket.cc and src/misc/param.cc in NCCL 2.30.""",
+    explanation="Settings copied from another cluster make NCCL fail to start, or fall back to a slow network. They "
+    "are read from the shell, ~/.nccl.conf and /etc/nccl.conf. Sources: socket.cc and param.cc in NCCL 2.30.",
     example="NCCL_SOCKET_IFNAME=ib9 selects no network interface that is up, so NCCL will fail to start.",
     cure="Unset the variable, or name a device that the finding lists.",
 )
 MEMLOCK_LOW = Kind(
     id="memlock-low",
     title="The machine has InfiniBand, and the limit on locked memory is low",
-    explanation="""NCCL registers its buffers with the InfiniBand or RoCE adapter, which locks them in memory. Under a
-    low limit that fails with "Call to ibv_reg_mr failed". The finding is given for a limit below 1 GiB.
-
-    Sources: "InfiniBand" in NCCL's troubleshooting guide.""",
+    explanation='NCCL locks its buffers for the adapter, which can fail with "Call to ibv_reg_mr failed" under a '
+    "limit below 1 GiB. Source: NCCL's troubleshooting guide.",
     example="Locked memory (memlock) is limited to 64 KiB, so NCCL may fail to use InfiniBand.",
     cure="Set memlock to unlimited in /etc/security/limits.conf, or start the container with --ulimit memlock=-1.",
 )
 PEER_TO_PEER_BLOCKED = Kind(
     id="peer-to-peer-blocked",
     title="The IOMMU or ACS stands in the way of direct traffic between GPUs",
-    explanation="""On a machine that is not virtual, CUDA does not support peer-to-peer copies over PCIe while the IOMMU
-    translates addresses. Access Control Services (ACS) on a PCI switch send them through the CPU. Training on several
-    GPUs can then be very slow, or hang. GeForce cards and machines with NVSwitches are left out, because they seldom
-    use that path. Only root can read ACS.
-
-    Sources: "PCI Access Control Services" in NCCL's troubleshooting guide; "PCIe Multi-GPU Systems" in NVIDIA's
-    Maxine guide, which advises iommu=pt.""",
+    explanation="On bare metal, CUDA does not support peer-to-peer copies over PCIe while the IOMMU translates "
+    "addresses, and Access Control Services (ACS) send them through the CPU. GeForce cards and machines with "
+    "NVSwitches are left out, since they seldom use that path. Only root can read ACS. Sources: NCCL's "
+    'troubleshooting guide; "PCIe Multi-GPU Systems" in NVIDIA\'s Maxine guide.',
     example="Training on several GPUs may hang or be very slow: the IOMMU translates the GPUs' addresses.",
     cure="Boot with iommu=pt, and switch ACS off in the firmware. Until then, set NCCL_P2P_DISABLE=1.",
 )

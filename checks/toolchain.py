@@ -29,25 +29,18 @@ from doctor.rules.toolchain.remedies import compiler_remedy, toolkit_remedy
 COMPILER_UNSUPPORTED = Kind(
     id="compiler-unsupported",
     title="No compiler suits both nvcc and the project",
-    explanation="""The C++ compiler is too old for the project or too new for nvcc, a compiler is missing, or the
-    trial failed.
-
-    nvcc refuses a gcc that came out after it, and -allow-unsupported-compiler only moves the failure into the
-    standard library's headers. It is a warning where another installed compiler fits, because the recipe uses that.
-
-    Sources: the toolkit's own crt/host_config.h; the project's build files, as listed in projects.toml.""",
+    explanation="The compiler is missing, too old for the project or too new for nvcc, or the trial failed. nvcc's "
+    "-allow-unsupported-compiler only moves the failure into the standard library's headers. It is a warning where "
+    "another installed compiler fits. Sources: the toolkit's crt/host_config.h, and those in projects.toml.",
     example="A build with the default compiler, gcc 16.1.0, would fail: nvcc 13.0.88 accepts gcc up to 15.",
     cure="Use the compiler that the recipe names, or lock one with the commands in the finding.",
 )
 NVCC_ARCH_UNSUPPORTED = Kind(
     id="nvcc-arch-unsupported",
     title="nvcc cannot compile for this card",
-    explanation="""nvcc, or the project's build files, cannot produce machine code for a GPU in this machine.
-
-    It is an error where nvcc has dropped the GPU. Where the GPU is newer than nvcc it is a warning: the recipe
-    builds for an older architecture, which runs but cannot use the new features.
-
-    Sources: the architectures in `nvcc --help`; the first and last CUDA release for each, from cuda.toml.""",
+    explanation="It is an error where nvcc or the project has dropped the card. For a card that is newer than nvcc it "
+    "is a warning: the recipe builds for an older architecture, without the new features. Sources: `nvcc --help`, and "
+    "cuda.toml.",
     example="nvcc 13.0.88 cannot compile for Tesla V100 (sm_70), so the result would not run on it.",
     cure="Install the CUDA release that the finding names, beside the present one.",
 )

@@ -14,25 +14,18 @@ from doctor.rules.toolchain.choice import BuildChoice, build_choice
 CMAKE_TOO_OLD = Kind(
     id="cmake-too-old",
     title="CMake is absent, or too old for the project",
-    explanation="""CMake is missing, or too old for the project, for CUDA, for the C++ standard or for the GPU.
-
-    With MXNet an old CMake does not even stop: its detection of a Volta fails, and it builds every architecture.
-
-    Sources: the project's cmake_minimum_required; CMake's NVIDIA-CUDA.cmake and select_compute_arch.cmake;
-    MXNET-796.""",
+    explanation="CUDA, the C++ standard and the card can each need a newer one. With MXNet an old CMake does not even "
+    "stop: it fails to detect a Volta, and builds every architecture. Sources: cmake_minimum_required; CMake's "
+    "NVIDIA-CUDA.cmake and select_compute_arch.cmake; MXNET-796.",
     example="Building PyTorch 2.8 needs CMake 3.27 or newer, and 3.22.6 is installed.",
     cure="Install a newer CMake with pip, which needs no root.",
 )
 CMAKE_CACHE_STALE = Kind(
     id="cmake-cache-stale",
     title="CMake's cache names tools or settings that no longer hold",
-    explanation="""A CMakeCache.txt in the checkout remembers another directory, compiler, toolkit or list of
-    architectures.
-
-    CMake detects its tools once, and then ignores CC, CXX and CUDACXX. PyTorch's setup.py does not even configure
-    again while a cache exists. It is an error where a remembered tool is gone or has been replaced.
-
-    Sources: the cache itself, and the compiler records beside it in CMakeFiles.""",
+    explanation="CMake detects its tools once, and then ignores CC, CXX and CUDACXX. PyTorch's setup.py does not even "
+    "configure again while a CMakeCache.txt exists. It is an error where a remembered tool is gone or has been "
+    "replaced.",
     example="The cache of an earlier build would override the recipe: /src/tvm/build/CMakeCache.txt.",
     cure="Move CMakeCache.txt aside, and configure again.",
 )

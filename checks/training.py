@@ -3,32 +3,26 @@
 from collections.abc import Iterator
 
 from doctor.knowledge.training import DebuggingVariable, training_table
-from doctor.model.commands import unset_variable
 from doctor.model.finding import Finding, Kind
 from doctor.model.remedy import Remedy, sh
 from doctor.model.snapshot import Snapshot
 from doctor.plugins import check
 from doctor.rules.toolchain.training import nccl_user
-from doctor.rules.wording import where_set
+from doctor.rules.wording import harmful_variable
 
 SHARED_MEMORY_SMALL = Kind(
     id="shared-memory-small",
     title="/dev/shm is too small, full or not writable",
-    explanation="""The workers of PyTorch's DataLoader pass every batch through /dev/shm, and NCCL keeps buffers there.
-    When it runs out, a worker dies of a bus error, or NCCL fails to start. Docker and Kubernetes give a container
-    64 MiB. The finding is given where less than 1 GB is free.
-
-    Sources: "Shared memory" in NCCL's troubleshooting guide, which advises 1 GB; PyTorch's own error texts.""",
+    explanation="Less than 1 GB is free, which NCCL's troubleshooting guide advises. A DataLoader's worker then dies "
+    "of a bus error, or NCCL fails to start. Docker and Kubernetes give a container 64 MiB.",
     example="/dev/shm holds only 64 MiB, so the data loader workers of torch 2.14.1 will run out of shared memory.",
     cure="Start the container with --shm-size=8g or --ipc=host. Outside a container, remount /dev/shm larger.",
 )
 DEBUG_VARIABLE_SET = Kind(
     id="debug-variable-set",
     title="A variable for debugging is set, and slows programs down",
-    explanation="""A variable such as CUDA_LAUNCH_BLOCKING=1 helps to find a bug, and is easily left in a start-up file.
-    Programs then run correctly and slowly. Variables that people also set on purpose are only information.
-
-    Sources: the code that reads each variable, as listed in training.toml.""",
+    explanation="One such as CUDA_LAUNCH_BLOCKING=1 is easily left in a start-up file. Those that people also set on "
+    "purpose are only information. The sources are in training.toml.",
     example="CUDA_LAUNCH_BLOCKING=1 makes the CPU wait for every GPU kernel, which slows training down.",
     cure="Unset the variable, and remove the line that sets it.",
 )
@@ -85,16 +79,8 @@ def debugging_variables(snapshot: Snapshot) -> Iterator[Finding]:
     for variable in training_table().debugging:
         value = snapshot.shell.variables.get(variable.name, "")
         if value.upper() in variable.values and _has_effect(variable, snapshot):
-            yield Finding(
-                id=DEBUG_VARIABLE_SET.id,
-                severity=variable.severity,
-                summary=f"{variable.name}={value} {variable.effect}, which slows training down.",
-                evidence=(f"{variable.name} is {value}, {where_set(variable.name, value, snapshot)}",),
-                remedy=Remedy(
-                    "Unless you need it, remove the line that sets it, and run:",
-                    unset_variable(variable.name, snapshot.host.system),
-                ),
-            )
+            summary = f"{variable.name}={value} {variable.effect}, which slows training down."
+            yield harmful_variable(variable.name, DEBUG_VARIABLE_SET.id, variable.severity, summary, snapshot)
 
 
 def _has_effect(variable: DebuggingVariable, snapshot: Snapshot) -> bool:

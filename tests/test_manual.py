@@ -41,7 +41,7 @@ def test_every_command_line_uses_options_that_exist():
     lines = [line for text in PAGES.values() for line in re.findall(pattern, text)]
     assert len(lines) > 80
     for name, rest in lines:
-        known = {"--verbose", *(option for parameter in commands[name].params for option in parameter.opts)}
+        known = {"--help", "--verbose", *(option for parameter in commands[name].params for option in parameter.opts)}
         words = takewhile(lambda word: word != "--", rest.split())
         assert {word for word in words if re.fullmatch(r"--?[a-z-]+", word)} <= known, f"doctor {name} {rest}"
 

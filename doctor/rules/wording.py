@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 
 from doctor.model import paths
+from doctor.model.commands import unset_variable
+from doctor.model.finding import Finding, Severity
 from doctor.model.loading import Need
+from doctor.model.remedy import Remedy
 from doctor.model.snapshot import Snapshot
 
 from .clusters import unload_module_advice
@@ -52,6 +55,20 @@ def effect(needs: Sequence[Need], snapshot: Snapshot) -> str:
 def where_set(variable: str, value: str, snapshot: Snapshot) -> str:
     setting = snapshot.shell.setting(variable, value)
     return f"set in {setting.place}" if setting else "set in no start-up file that we read"
+
+
+def harmful_variable(
+    name: str, finding_id: str, severity: Severity, summary: str, snapshot: Snapshot, *facts: str
+) -> Finding:
+    value = snapshot.shell.variables[name]
+    unset = unset_variable(name, snapshot.host.system)
+    return Finding(
+        id=finding_id,
+        severity=severity,
+        summary=summary,
+        evidence=(f"{name}={value}, {where_set(name, value, snapshot)}", *facts),
+        remedy=Remedy("Correct or remove it where it is set. To drop it in this shell:", unset),
+    )
 
 
 def search_entry(need: Need, snapshot: Snapshot) -> str:
