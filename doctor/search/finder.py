@@ -173,12 +173,13 @@ class CureFinder:
                     if step.label not in running:  # the guesses were wrong
                         _stop(running)
                     awaited, ahead = start(step), step
-                    # While it runs, so do the trials that come next if it ends as expected.
+                    # While it runs, what comes next is solved for. If it is slow, the likelier of those trials starts.
                     for _ in range(self._at_once - 1 if results and goal.command else 0):
-                        results[ahead.label] = None if ahead.is_promising else results[question.start.label]
-                        if wait([awaited], _HEAD_START).done:
-                            break
-                        if not isinstance(following := next_step(question, results, self._resolver), Trial):
+                        as_before = results[question.start.label]
+                        for end in (as_before, None) if ahead.is_promising else (None, as_before):
+                            results[ahead.label] = end
+                            following = None if awaited.done() else next_step(question, results, self._resolver)
+                        if not isinstance(following, Trial) or wait([awaited], _HEAD_START).done:
                             break
                         start(ahead := following)
                     failure = awaited.result()

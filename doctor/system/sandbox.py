@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Thread
 
 import msgspec
 from msgspec import Struct
@@ -82,7 +83,8 @@ class Sandbox:
             for cache in caches:
                 self._keep_downloads(str(directory / str(cache.upper)), self._downloads[cache.over])
         finally:
-            delete(str(directory))
+            # The next run need not wait for the disk. The scratch directory's janitor deletes what is left.
+            Thread(target=delete, args=[str(directory)], daemon=True).start()
 
     def _keep_downloads(self, written: str, generations: list[str]) -> None:
         """What one run wrote to a cache becomes a layer of the later runs."""

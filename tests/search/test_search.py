@@ -41,6 +41,19 @@ def test_a_dependency_that_objects_follows_and_all_others_stay(shop, bench):
     assert shop.versions() == {"app": "1.0", "lib": "1.0", "helper": "1.0", "base": "2.0"}
 
 
+def test_a_package_that_must_follow_goes_no_further_back_than_the_day(shop, bench):
+    shop.publish("helper", "0.1", "2019-01-01", "")  # so old that it limits nothing
+    for version, day, code in (("1.0", "2023-01-01", "old = 1"), ("2.0", "2024-01-01", "")):
+        shop.publish("lib", version, day, code)
+        shop.publish("base", version, day)
+        shop.publish("helper", version, day, "", [f"lib>={version}", f"base=={version}"])
+    shop.publish("app", "2.0", "2024-01-01")
+    shop.publish("app", "1.0", "2023-02-01", "import helper\nfrom lib import old", ["lib", "helper"])
+    shop.install("app==1.0", "lib==2.0", "helper==2.0", "base==2.0")
+    assert bench.fix("--yes").status == 0
+    assert shop.versions() == {"app": "1.0", "lib": "1.0", "helper": "1.0", "base": "1.0"}
+
+
 def test_a_private_packages_constraint_holds_so_the_package_itself_moves_as_a_risky_cure(shop, bench):
     shop.drifted()
     write(bench.site / "inhouse/__init__.py")

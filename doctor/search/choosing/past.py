@@ -3,13 +3,11 @@
 from collections.abc import Collection, Mapping
 from datetime import datetime
 
-from packaging.version import Version
-
 from doctor.model.versions import public
 from doctor.packages.solving.solver import NoSolution
 from doctor.rules.packages.requirements import tightest
 
-from .resolver import Changes, Constraints, Resolver, parsed
+from .resolver import Changes, Constraints, Resolver, is_older
 
 
 class Past:
@@ -69,7 +67,7 @@ class Past:
         used = names.intersection(self.release_days, self._space.requested.union(self._suspects))
         then |= self._lowest(dict.fromkeys(used.difference(then), ""))
         # A step back moves nothing forward.
-        return then | {name: present[name] for name in then if _is_older(present.get(name), then[name])}
+        return then | {name: present[name] for name in then if is_older(present.get(name), then[name])}
 
     def _oldest_allowed(self, then: Mapping[str, str], moving: set[str]) -> dict[str, str]:
         """For the packages whose version of the day is too old for a package that stays."""
@@ -82,8 +80,3 @@ class Past:
 
     def _lowest(self, constraints: Constraints) -> dict[str, str]:
         return {name: package.version for name, package in self._catalog.each(constraints, "lowest").items()}
-
-
-def _is_older(version: str | None, other: str) -> bool:
-    known = parsed(version or "")
-    return known is not None and known < Version(other)

@@ -26,8 +26,8 @@ _EXTENSION_LAG, _EXTENSION_LEAD = timedelta(days=45), timedelta(days=21)
 
 
 class Resolver:
-    def __init__(self, space: Space, catalog: Catalog) -> None:
-        self.space, self.catalog = space, catalog
+    def __init__(self, space: Space, catalog: Catalog, floors: Mapping[str, str] | None = None) -> None:
+        self.space, self.catalog, self._floors = space, catalog, floors or {}
 
     def resolve(
         self, constraints: Constraints, kept: Collection[str], preferred: Mapping[str, str] | None = None
@@ -57,7 +57,13 @@ class Resolver:
     def ignoring(self, names: Collection[str]) -> "Resolver":
         """One to which it does not matter what these packages require."""
         pins = tuple(pin for pin in self.space.pins if pin[0] not in names)
-        return Resolver(replace(self.space, pins=pins), self.catalog)
+        return Resolver(replace(self.space, pins=pins), self.catalog, self._floors)
+
+    def not_below(self, versions: Mapping[str, str]) -> "Resolver":
+        """One that takes no package further back than this. Else the solver prefers an ancient release's loose pins."""
+        present = self.space.versions
+        floors = {name: public(one) for name, one in versions.items() if is_older(one, present.get(name))}
+        return Resolver(self.space, self.catalog, floors)
 
     def extension_releases(self, extension: str, host: str, host_version: str) -> Iterator[Constraints]:
         """Releases of a compiled extension that may have been built for this release of its framework.
@@ -125,10 +131,12 @@ class Resolver:
         wanted = sorted((name, preferred.get(name) or versions[name]) for name in loose)
         builds = self.space.builds
         spelt = {name: builds[name].requirement if name in builds else name for name in free}  # such as jax[cuda12]
+        limits = {f"{build.package}<={build.version}" for build in builds.values()}
+        limits |= {f"{name}>={floor}" for name, floor in self._floors.items() if free.get(name) == ""}
         request = SolveRequest(
             # Where two preferences conflict, the earlier requirement keeps its own.
             requirements=tuple(spelt[name] + free[name] for name in self.space.dependents_first(free)),
-            constraints=tuple(sorted({f"{build.package}<={build.version}" for build in builds.values()})),
+            constraints=tuple(sorted(limits)),
             held=tuple(Held(name, versions[name], tuple(pins_of.get(name, ()))) for name in sorted(staying)),
             preferences=tuple(f"{name}=={one}" for name, one in wanted if parsed(one)),
         )
@@ -140,6 +148,11 @@ def parsed(version: str) -> Version | None:
         return Version(version)
     except InvalidVersion:
         return None
+
+
+def is_older(version: str | None, other: str | None) -> bool:
+    one, two = parsed(version or ""), parsed(other or "")
+    return one is not None and two is not None and one < two
 
 
 def label_of(changes: Changes) -> str:

@@ -30,7 +30,8 @@ class Boundary(Struct, frozen=True, kw_only=True):
 
 class Shrinker:
     def __init__(self, resolver: Resolver, replay: Replay, failure: TrialFailure, working: Trial) -> None:
-        self._resolver, self._space, self._replay, self._failure = resolver, resolver.space, replay, failure
+        self._resolver, self._space = resolver.not_below(working.versions), resolver.space
+        self._replay, self._failure = replay, failure
         self.best, self._whole = working, working.versions
         self._too_few: list[set[str]] = []  # sets of packages that leave the failure as it was
         # The packages whose pins the day has ignored. They follow where they can.
