@@ -10,7 +10,7 @@ Blame = Literal[
     "unpickled",  # a saved object does not fit the code that loads it
     "missing",  # a module or a name is not there
     "raised",  # the import of a package raised something else, perhaps as a consequence of another fault in the log
-    "refused",  # the message itself objects to a version
+    "refused",  # the message itself objects to a version, or asks for a package
     "misfit",  # an installed package uses an attribute or argument that is not there, after its import
     "own",  # the import of one of the program's own files fails
     "unclear",  # an attribute or argument is not there, and the program may be at fault
@@ -65,6 +65,8 @@ def blame_of(fault: ImportFault, lines: list[str]) -> Blame:
     if fault.problem != "raised":
         return "own" if _is_own_module(fault) else "missing"
     if _IMPORT_ERROR.match(fault.message):
+        if frames and not in_an_import and "raise " in " ".join(lines[frames[-1] :]):
+            return "refused"  # a function asks for an optional dependency
         return "own" if "relative import" in fault.message else "raised"
     if _RELAYED.match(fault.message):
         return "relayed"

@@ -109,10 +109,12 @@ def _summary_of(exception: LoggedException, packages: list[str]) -> str:
     if exception.blame == "raised":
         return f"The import of {fault.root or 'a package'} fails: {fault.message}"
     if exception.blame == "refused":
-        return f"{who} does not accept the installed version of one of its dependencies: {fault.message}"
+        return f"{who} needs a package that is absent, or of another version: {fault.message}"
     failure = f"The program fails{inside} with {fault.message[:200].rstrip('.:? ')}."
     if fault.chain and "transformers_modules" in fault.chain[-1].path:
         return f"{failure} That code came with a model, and may have been written for another release of transformers."
+    if exception.blame == "misfit" and not fault.chain:
+        return f"{failure} That usually means a package of another version. Its traceback would show which."
     if exception.blame == "misfit":
         return f"{failure} An installed package asks for that, so two packages probably do not fit together."
     if exception.blame == "unclear":
@@ -129,7 +131,8 @@ def _remedy_of(exception: LoggedException, chain: Sequence[LoggedException]) -> 
     if script := chain[-1].script:
         command = sh(redact(shlex.join(["doctor", "fix", "--", "python", script])))
         return Remedy(f"{aim}, run this, with the program's own arguments at its end:", command)
-    if exception.blame in ("missing", "raised") and not holder:
+    is_in_own_code = exception.fault.chain and not exception.fault.root  # no package's import would show it
+    if exception.blame in ("missing", "raised") and not holder and not is_in_own_code:
         opening = "To search for versions that work together, run this in the same environment:"
         return Remedy(opening, sh("doctor fix --live"))
     return f"{aim}, give your command after `doctor fix --`."

@@ -258,3 +258,20 @@ def test_a_failed_build_is_no_failed_import(explain, log_of):
 def test_a_frame_of_cython_is_named_after_its_function(explain):
     (finding,) = explain('File "_tree.pyx", line 8, in sklearn.tree._tree.Tree.__setstate__\nValueError: other dtype')
     assert "in sklearn" in finding.summary
+
+
+@pytest.mark.parametrize(
+    ("script", "wrapper"),
+    [
+        ("import wrapper\nwrapper.plot()", "def plot():\n  raise ImportError('plotting needs a backend')"),
+        ("import engine\nengine.gone", ""),
+    ],
+)
+def test_a_failure_after_the_imports_is_not_sent_to_a_search_that_only_imports(explain, log_of, script, wrapper):
+    (finding,) = explain(log_of(script, wrapper).partition("\n")[2])  # without its heading, the script is unknown
+    assert "The import of" not in finding.summary and "`doctor fix --`" in finding.remedy
+
+
+def test_a_line_without_its_traceback_blames_no_package(explain):
+    (finding,) = explain("TypeError: __init__() got an unexpected keyword argument 'size'")
+    assert finding.severity == "warning" and "An installed package" not in finding.summary
