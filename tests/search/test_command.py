@@ -2,10 +2,12 @@
 
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
 import time
+from itertools import pairwise
 
 import pytest
 
@@ -36,6 +38,16 @@ def test_several_faults_in_a_row_are_cured_in_one_repair(libraries, bench):
     assert libraries.versions() == {"one": "1.1", "two": "1.1"}
     assert "Your command passes" in bench.fix("--yes", "--", "python", script).text
     assert bench.doctor("undo", "--yes").status == 0 and bench.state() == before
+
+
+def test_trials_that_start_on_a_guess_lead_to_the_same_cure(libraries, bench, sandbox, monkeypatch):
+    monkeypatch.setattr("doctor.search.trials._runs_at_once", lambda snapshot: 3)
+    monkeypatch.setattr("doctor.search.finder._HEAD_START", 0)
+    script = libraries.script("import time, two\ntime.sleep(1)\n" + late("from one import old"))
+    result = bench.doctor("fix", "--yes", "--risky", "--verbose", "--", bench.python, script)
+    assert result.status == 0 and libraries.versions() == {"one": "1.1", "two": "1.3"} and not libraries.leftovers()
+    steps = re.findall(r"Trying|trial of(?! the installed)", result.text)
+    assert ("Trying", "Trying") in pairwise(steps)
 
 
 @pytest.mark.parametrize("bug", ["1 / 0", "import json; json.loads('{')", "raise SystemExit(3)"])
