@@ -30,7 +30,7 @@ def error_left(gist: Path, python: str, folder: Path, log: Path | None) -> str |
     run(find_uv_bin(), "venv", "--python", python, "env").check_returncode()
     command = (str(folder / "env/bin/python"), "main.py")
     fixed = run(
-        sys.executable, "-m", "doctor", "fix", "--yes", "--risky", "--verbose", "--budget", "120", "--", *command
+        sys.executable, "-m", "doctor", "fix", "--yes", "--risky", "--verbose", "--budget", "240", "--", *command
     )
     if log:
         log.write_text("\n".join([*lines, fixed.stderr, fixed.stdout]), encoding="utf-8")

@@ -32,6 +32,7 @@ from .solver import Held, NoSolution, SolveRequest
 from .uv import UvSolver
 
 _MOST_ROUNDS = 30
+_NAMES_AT_ONCE = 25
 
 
 def resolve(
@@ -88,16 +89,20 @@ def look_up(
 def _releases(solver: UvSolver, request: SolveRequest) -> dict[str, Resolved]:
     # With metadata at hand for every name, uv may choose source archives, and builds none.
     solver = replace(solver, sources={}, mended=dict.fromkeys(map(required_name, request.requirements), ()))
-    while True:
-        try:
-            found = solver.files(request, "--only-binary", ":none:").items()
-            return {name: resolve_files(name, version, files, request.platform) for (name, version), files in found}
-        except NoSolution as failure:
-            lacking = re.findall(r"you require ([\w.-]+)", failure.reason)
-            rest = tuple(line for line in request.requirements if required_name(line) not in lacking)
-            if rest == request.requirements:
-                raise
-            request = replace(request, requirements=rest)
+    try:
+        found = solver.files(request, "--only-binary", ":none:").items()
+        return {name: resolve_files(name, version, files, request.platform) for (name, version), files in found}
+    except NoSolution as failure:
+        lacking = re.findall(r"you require ([\w.-]+)", failure.reason)
+        rest = sorted(solver.mended.keys() - lacking)
+        if len(rest) == len(solver.mended):
+            raise
+    # uv names one lacking release in each run, so the next runs are kept short.
+    releases: dict[str, Resolved] = {}
+    for names in (rest[start : start + _NAMES_AT_ONCE] for start in range(0, len(rest), _NAMES_AT_ONCE)):
+        lines = tuple(line for line in request.requirements if required_name(line) in names)
+        releases |= _releases(solver, replace(request, requirements=lines))
+    return releases
 
 
 def solve_with_archives(solver: UvSolver, request: SolveRequest, platform: Platform) -> list[Resolved]:

@@ -12,7 +12,6 @@ from doctor.knowledge.builds import family_name
 from doctor.knowledge.modules import is_known_package
 from doctor.model.versions import local_label, public
 from doctor.packages.platforms import python_for
-from doctor.packages.resolved import Resolved
 from doctor.packages.solving.resolving import look_up
 from doctor.packages.solving.solver import NoSolution
 from doctor.packages.specification import FileLine, Specification, Wanted, parse_wanted
@@ -49,20 +48,23 @@ def revive(repository: Repository, planner: Planner, pythons: Sequence[str], day
         return attempt.compiled, len(attempt.verdict.errors), missed
 
     @cache
-    def pins_for(python: str) -> dict[str, Resolved]:
-        return look_up(pins, replace(planner.destination.platform, python=python), planner.environ)
-
     def pins_without_wheels(python: str) -> int:
-        return len(pins.wanted) - sum(package.wheel is not None for package in pins_for(python).values())
+        found = look_up(pins, replace(platform, python=python), planner.environ)
+        return len(pins.wanted) - sum(package.wheel is not None for package in found.values())
 
-    project = repository.specification
-    pins = replace(
-        project, wanted=tuple(e for e in project.wanted if e.is_pinned and planner.destination.platform.meets(e.marker))
-    )
+    project, platform = repository.specification, planner.destination.platform
+    pins = replace(project, wanted=tuple(e for e in project.wanted if e.is_pinned and platform.meets(e.marker)))
     allowed = [python for python in pythons if python_for(project.requires_python, python) == python]
-    if allowed and pins_without_wheels(allowed[0]):
-        allowed.sort(key=pins_without_wheels)
-    deleted = [e for e in pins.wanted if _may_be_replaced(e) and not any(e.name in pins_for(p) for p in pythons)]
+    deleted = [e for e in pins.wanted if _may_be_replaced(e)]
+    wheelless = pins.wanted
+    for python in pythons:
+        found = look_up(replace(pins, wanted=wheelless), replace(platform, python=python), planner.environ)
+        deleted = [e for e in deleted if e.name not in found]
+        wheelless = tuple(e for e in wheelless if not (e.name in found and found[e.name].wheel))
+    # A pin that has a wheel for no Python cannot choose between them.
+    pins = replace(pins, wanted=tuple(e for e in pins.wanted if e not in wheelless))
+    best = next((python for python in allowed if not pins_without_wheels(python)), None)
+    allowed.sort(key=(lambda python: python != best) if best else pins_without_wheels)
     attempts: list[Revival] = []
     for python in allowed:
         destination = planner.destination.with_python(python, is_guessed=False)
