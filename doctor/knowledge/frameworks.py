@@ -62,6 +62,7 @@ class LoadStep(Versioned, frozen=True):
     rescue: Preload | None = None  # tried where the load fails
     rescue_note: str = ""
     finder: str = ""  # if the framework requires this package, it also looks in wheels and toolkits
+    lazy: bool = False  # with RTLD_LAZY, a function that nothing defines fails only when it is called
 
 
 class Undeclared(Versioned, frozen=True):

@@ -30,6 +30,7 @@ class Import(Struct, frozen=True):
     place: FileLine
     is_in_a_function: bool
     attributes: frozenset[str] = frozenset()  # those that the file reads from what it imports
+    is_python_2: bool = False
 
     @property
     def top(self) -> str:
@@ -102,9 +103,11 @@ def _imports_in(path: str) -> Iterator[Import]:
     with suppress(InputError, ValueError, RecursionError), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         (script,) = read_scripts(this_machine(), [path])
+        is_python_2 = False
         try:
             tree = ast.parse(script.code)
-        except SyntaxError:  # a notebook's odd cell, or Python 2: its plain import lines still tell
+        except SyntaxError as error:  # a notebook's odd cell, or Python 2: its plain import lines still tell
+            is_python_2 = "call to 'print'" in error.msg
             plain = re.compile(rb"(?:from [\w.]+ )?import [\w.]+(?: as \w+)?(?:, *[\w.]+(?: as \w+)?)*|")
             tree = ast.parse(b"\n".join(plain.findall(line)[0] for line in script.code.splitlines()))
         read = grouped(
@@ -117,7 +120,7 @@ def _imports_in(path: str) -> Iterator[Import]:
             place = FileLine(path, None if script.cells else node.lineno)
             for alias in node.names:
                 attributes = frozenset(one.attr for one in read.get(alias.asname or alias.name, ()))
-                yield Import(start + alias.name, place, is_in_a_function, attributes)
+                yield Import(start + alias.name, place, is_in_a_function, attributes, is_python_2)
 
 
 def _required(node: ast.AST, is_in_a_function: bool) -> Iterator[tuple[ast.Import | ast.ImportFrom, bool]]:

@@ -110,7 +110,7 @@ class DescribedImport:
         finder = self._findable.get if has_finder else None
         paths = self._files.matching(step.load) if step.load else []
         for name in [*paths, *filter(None, map(self._fill_in, step.dlopen))]:
-            attempt = played.attempt(name, caller, share=step.share, finder=finder)
+            attempt = played.attempt(name, caller, share=step.share, bind=not step.lazy, finder=finder)
             if not attempt.load.succeeded and step.falls_back_on_path:
                 attempt = played.attempt(name, caller=played.process.libraries()[0], finder=finder)
             if not attempt.load.succeeded and step.rescue and (rescuers := self._wheel_libraries(step.rescue)):

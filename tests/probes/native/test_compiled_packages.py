@@ -147,3 +147,13 @@ def test_the_systems_cxx_runtime_loaded_ahead_of_a_newer_one(two_runtimes):
     assert "GLIBCXX_9.9' not found" in two_runtimes.really() and not two_runtimes.really("import late, early")
     mentions = ("late 1.0 can fail, depending on the order", "early loads the older", "Import late before early")
     only(two_runtimes.alarms(), "library-shadowed", *mentions, severity="warning")
+
+
+@pytest.mark.parametrize(("version", "flag"), [("1.4.0", "RTLD_LAZY"), ("1.5.0", "RTLD_NOW")])
+def test_old_torch_binds_lazily_and_so_survives_an_undefined_function(bench, version, flag):
+    library(bench.site / "torch/_C.abi3.so", calling("throw_nccl_error"))
+    opening = f"import ctypes, os\nassert ctypes.CDLL(None).dlopen(__path__[0].encode() + b'/_C.abi3.so', os.{flag})"
+    write(bench.site / "torch/__init__.py", opening)
+    write(bench.site / "torch/version.py", "cuda = None\n")
+    bench.register("torch", version, "torch")
+    assert bool(bench.alarms()) == bool(bench.really("import torch")) == (flag == "RTLD_NOW")

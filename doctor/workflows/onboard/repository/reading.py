@@ -22,6 +22,7 @@ from doctor.packages.formats.kinds import read_specification
 from doctor.packages.formats.setup_files import read_setup_cfg, read_setup_py
 from doctor.packages.headless import for_this_machine
 from doctor.packages.specification import FileLine, SourceTree, Specification, Wanted, parse_wanted
+from doctor.rules.wording import listing
 from doctor.search.commands import day_of_code
 
 from .mentions import mentions_in, stated_python
@@ -66,6 +67,8 @@ def read_repository(source: str, command: Sequence[str], environ: Mapping[str, s
         home, declared = directory, read_specification(source, environ)
     imports = outside_imports(root, scripts)
     imports += [Import("ipykernel", FileLine(source), False)] if source.lower().endswith(".ipynb") else []
+    if outdated := dict.fromkeys(entry.place.file for entry in imports if entry.is_python_2):
+        notes.append(f"The code of {listing(outdated)} is Python 2, and will not run in this environment.")
     declared, negotiable = as_installable(declared)
     conda_files, readmes = _named(home, _CONDA_FILE)[:1], _named(home, _README)
     notebooks = dict.fromkeys(entry.place.file for entry in imports if entry.place.file.endswith(".ipynb"))

@@ -46,6 +46,7 @@ def test_imports_stand_in_for_a_missing_list(read):
         "tqdm": "old.py:1",
     }
     assert [entry.module for entry in repository.unknown] == ["utils", "nobody_has_this"]
+    assert "old.py is Python 2" in repository.notes[0]
 
 
 def test_only_what_the_files_forgot_is_added(read):
