@@ -44,7 +44,13 @@ class Preload(Struct, frozen=True):
     borrows: str = ""  # files of another package that serve as well, whatever the Python file says
 
 
-class LoadStep(Versioned, frozen=True):
+class _Binding(Versioned, frozen=True, kw_only=True):
+    """By keyword only, so that a step's other fields keep their places."""
+
+    lazy: bool = False  # with RTLD_LAZY, a function that nothing defines fails only when it is called
+
+
+class LoadStep(_Binding, frozen=True):
     system: Literal["linux", "windows", "any"] = "linux"
     only_if: str = ""  # a fact that must be known
     unless: str = ""  # a fact that must not be known
@@ -62,7 +68,6 @@ class LoadStep(Versioned, frozen=True):
     rescue: Preload | None = None  # tried where the load fails
     rescue_note: str = ""
     finder: str = ""  # if the framework requires this package, it also looks in wheels and toolkits
-    lazy: bool = False  # with RTLD_LAZY, a function that nothing defines fails only when it is called
 
 
 class Undeclared(Versioned, frozen=True):
