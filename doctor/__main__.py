@@ -1,5 +1,6 @@
 """Starts the command, so that it runs in any environment that it is to judge."""
 
+import atexit
 import os
 import sys
 
@@ -13,7 +14,28 @@ def main() -> None:
 
     from doctor import cli
 
-    cli.main()
+    if sys.argv[1:2] != ["diagnose"]:
+        return cli.main()
+    from doctor.system import forking
+
+    forking.is_allowed = True
+    try:
+        cli.main()
+    except SystemExit as ending:
+        if isinstance(ending.code, int):
+            _leave_at_once(ending.code)
+        raise
+
+
+def _leave_at_once(status: int) -> None:
+    """To take the interpreter apart would add a fifteenth to a diagnosis, which has no thread to wait for."""
+    atexit._run_exitfuncs()
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    except OSError:  # Python then ends in its usual way, and reports it
+        return
+    os._exit(status)
 
 
 def _absolute(path: str) -> str:

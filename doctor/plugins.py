@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct, convert, to_builtins
@@ -133,8 +132,10 @@ def _entry_points() -> list["EntryPoint"]:
     # importlib.metadata takes a tenth of a repeated diagnosis, and most installations have no plugin.
     places = [place for entry in sys.path if os.path.isdir(place := entry or ".") and os.access(place, os.R_OK)]
     files = (f"{place}/{name}/entry_points.txt" for place in places for name in os.listdir(place) if "-info" in name)
-    if not any(b"[doctor." in Path(file).read_bytes() for file in files if os.access(file, os.R_OK)):
-        return []
-    from importlib.metadata import distributions
+    for path in (file for file in files if os.access(file, os.R_OK)):
+        with open(path, "rb") as file:
+            if b"[doctor." in file.read():
+                from importlib.metadata import distributions
 
-    return [point for distribution in distributions() for point in distribution.entry_points]
+                return [point for distribution in distributions() for point in distribution.entry_points]
+    return []

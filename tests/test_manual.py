@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from doctor.cli import COMMANDS, create_app
+from doctor.cli.app import COMMANDS, create_app
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path: path.read_text(encoding="utf-8") for path in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])}

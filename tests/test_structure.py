@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from doctor import api
-from doctor.cli import COMMANDS
+from doctor.cli.app import COMMANDS
 from doctor.model.finding import Kind
 from doctor.plugins import kinds, load_checks, load_plugins
 from doctor.render.reference import reference_page

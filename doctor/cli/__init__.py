@@ -1,69 +1,21 @@
-"""The `doctor` command. Each subcommand is the function `command` in the file of its name."""
+"""The `doctor` command."""
 
 import atexit
 import gc
+import os
 import sys
-from importlib import import_module
 from itertools import takewhile
-from typing import Annotated, Any
 
-import typer
-from typer.core import TyperGroup
-
-from doctor import __version__
+from doctor import api
 from doctor.model import log
 from doctor.model.errors import DoctorError
 from doctor.render.text import printable
+from doctor.system import this_system
 
-from .progress import say
+from .progress import say, tell
 from .streams import safe_streams
 
-GROUPS = {
-    "It fails: find out why, and cure it": ("diagnose", "fix", "explain", "undo"),
-    "It worked yesterday": ("changes", "restore"),
-    "Set up this repository, or this machine": ("onboard", "burn-in"),
-    "Before you install": ("preflight", "compat", "build"),
-    "Compare machines": ("snapshot", "diff", "fleet"),
-    "More": ("checks", "notebook", "mcp"),
-}
-COMMANDS = tuple(name for names in GROUPS.values() for name in names)
-
-
-class _GroupedCommands(TyperGroup):
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        """The commands come before the options, each with its whole first paragraph, which the default cuts short."""
-        width = max(map(len, COMMANDS))
-        for title, names in GROUPS.items():
-            rows = [(name.ljust(width), (self.commands[name].help or "").partition("\n\n")[0]) for name in names]
-            with formatter.section(title):
-                formatter.write_dl(rows)
-        with formatter.section("Options"):
-            formatter.write_dl([row for option in self.get_params(ctx) if (row := option.get_help_record(ctx))])
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"workstation-doctor {__version__}")
-        raise typer.Exit
-
-
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-    verbose: Annotated[
-        bool, typer.Option("--verbose", help="With any command: log what is probed and run, and any traceback.")
-    ] = False,
-) -> None:
-    """Finds out why a Python environment fails, and repairs it. Start with `doctor diagnose`."""
-
-
-def create_app(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
-    app = typer.Typer(cls=_GroupedCommands, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.callback()(_root)
-    for name in commands:
-        app.command(name)(import_module(f"{__name__}.{name.replace('-', '_')}").command)
-    return app
+_INTERRUPTED = 130
 
 
 def main() -> None:
@@ -75,14 +27,32 @@ def main() -> None:
     if "--verbose" in takewhile(lambda word: word != "--", arguments):  # what follows "--" is the user's own command
         arguments.remove("--verbose")
         log.listeners.append(lambda line: print(f"verbose: {printable(line)}", file=sys.stderr))
-    # Start-up time is most of a diagnosis, so only the command that was asked for is imported.
-    asked = tuple(name for name in arguments[:1] if name in COMMANDS)
     with safe_streams():
         try:
-            create_app(asked or COMMANDS)(arguments)
+            _run(arguments)
         except DoctorError as error:
             say(f"doctor: {error}")
             sys.exit(error.exit_status)
+        except KeyboardInterrupt:
+            sys.exit(_INTERRUPTED)
+        except BrokenPipeError:  # the reader has seen enough, as `head` does
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)
         except OSError as error:  # such as a full disk under the report, or completion with a read-only home
             print(f"doctor: {error}", file=sys.stderr)
             sys.exit(1)
+
+
+def _run(arguments: list[str]) -> None:
+    """Start-up is most of a diagnosis. So the plain one needs no parser, and only the command asked for is imported."""
+    match arguments:
+        case ["diagnose"] | ["diagnose", "--python", _] if this_system.can_be_examined():
+            gates, python = api.project_gates(), arguments[2] if arguments[1:] else None
+            gates.validate()
+            diagnosis = api.diagnose(api.examine(python, gates=gates, progress=tell), gates=gates)
+            print(diagnosis)
+            sys.exit(0 if diagnosis.ok else 1)
+        case _:
+            from .app import COMMANDS, create_app
+
+            create_app(tuple(name for name in arguments[:1] if name in COMMANDS) or COMMANDS)(arguments)

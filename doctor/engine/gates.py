@@ -1,18 +1,19 @@
 """What a CI job or a job's prologue demands of a diagnosis."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 
 from doctor.model.errors import InputError
 from doctor.model.finding import Finding, errors, worst_first
+from doctor.model.names import canonical
 from doctor.model.snapshot import Snapshot
 from doctor.plugins import kind_of, kinds
 from doctor.rules.nvidia.visibility import visible_gpus
-from doctor.rules.packages.requirements import allows
+
+if TYPE_CHECKING:  # a diagnosis imports packaging only once its probes have started
+    from packaging.requirements import Requirement
 
 FailOn = Literal["error", "warning"]
 _GPU = "gpu"
@@ -32,7 +33,7 @@ class Gates(Struct, frozen=True, kw_only=True, rename="kebab", forbid_unknown_fi
             fail_on=later.fail_on or self.fail_on,
         )
 
-    def required_packages(self) -> list[Requirement]:
+    def required_packages(self) -> list["Requirement"]:
         return [_requirement(text) for text in self.require if text.strip().lower() != _GPU]
 
     def validate(self) -> None:
@@ -69,20 +70,24 @@ def require_known_id(finding_id: str) -> None:
 
 def _id_and_package(text: str) -> tuple[str, str]:
     finding_id, _, package = text.partition(":")
-    return finding_id.strip().lower(), canonicalize_name(package.strip())
+    return finding_id.strip().lower(), canonical(package.strip())
 
 
-def _requirement(text: str) -> Requirement:
+def _requirement(text: str) -> "Requirement":
+    from packaging.requirements import InvalidRequirement, Requirement
+
     try:
         return Requirement(text)
     except InvalidRequirement:
         raise InputError(f"cannot require {text!r}: write gpu, or a package such as torch or 'torch>=2'.") from None
 
 
-def _absent_packages(requirements: Sequence[Requirement], snapshot: Snapshot) -> Iterator[Finding]:
+def _absent_packages(requirements: Sequence["Requirement"], snapshot: Snapshot) -> Iterator[Finding]:
+    from doctor.rules.packages.requirements import allows
+
     python = snapshot.environment.python
     for requirement in requirements:
-        name = canonicalize_name(requirement.name)
+        name = canonical(requirement.name)
         package = snapshot.environment.package(name)
         applies = not requirement.marker or requirement.marker.evaluate(python.markers)
         if applies and not (package and allows(requirement.specifier, package.version)):

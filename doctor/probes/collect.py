@@ -1,7 +1,8 @@
 """Runs the probes and assembles their facts into one snapshot."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cache
 
 import msgspec
 from msgspec.structs import replace
@@ -36,28 +37,16 @@ from .systems import system_probes
 
 def collect(
     target: Target,
-    python: str | None,
+    python: str | Interpreter | None,
     *,
     scripts: Sequence[str] = (),
     required: Sequence[str] = (),
     toolchain: bool = False,
     live: bool = False,
     progress: Progress = log,
-    meanwhile: Callable[[], object] = lambda: None,
 ) -> Snapshot:
-    """The machine and one Python environment. A wrong `python` raises InputError.
-
-    `meanwhile` fills the wait for the interpreter's answer. Its result and its failure are dropped.
-    """
-
-    def find_python() -> Interpreter:
-        wait = Probes().start("ahead", None, meanwhile)
-        try:
-            return probe_interpreter(target, python)
-        finally:
-            wait()
-
-    snapshot = patiently(target, lambda: _collect(target, find_python, toolchain, scripts, required))
+    """The machine and one Python environment. A wrong `python` raises InputError."""
+    snapshot = patiently(target, lambda: _collect(target, python, toolchain, scripts, required))
     if live:
         from .live.all_reduce import probe_all_reduce
         from .live.frameworks import kernel_compilers, probe_live
@@ -80,14 +69,14 @@ def _with_hashes_compared(target: Target, snapshot: Snapshot) -> Environment:
     from .python.integrity import packages_behind, with_edits
 
     environment, imports = snapshot.environment, snapshot.imports
-    failing = packages_behind((trial.fault for trial in imports.trials if trial.fault), imports)
+    failing = packages_behind([trial.fault for trial in imports.trials if trial.fault], imports)
     names, inventory = {*imports.roots, *imports.reached, *failing}, probe_packages(target, environment.python)
     return replace(environment, damage=with_edits(environment.damage, inventory, names))
 
 
 def collect_machine(target: Target, *, toolchain: bool = False) -> Snapshot:
     """The machine alone, for commands that need no Python environment."""
-    return patiently(target, lambda: _collect(target, Interpreter, toolchain))
+    return patiently(target, lambda: _collect(target, Interpreter(), toolchain))
 
 
 def collect_packages(target: Target, python: str | None) -> Snapshot:
@@ -108,7 +97,7 @@ def collect_packages(target: Target, python: str | None) -> Snapshot:
 
 def _collect(
     target: Target,
-    find_python: Callable[[], Interpreter],
+    given: str | Interpreter | None,
     toolchain: bool,
     script_names: Sequence[str] = (),
     required: Sequence[str] = (),
@@ -117,7 +106,7 @@ def _collect(
     probes = Probes()
     host, system = target.host, system_probes(target)
     driver = probes.start("driver", Driver(), lambda: target.stated or host.once("driver", lambda: system.driver(host)))
-    python = find_python()
+    python = given if isinstance(given, Interpreter) else probe_interpreter(target, given)
     inventory = probes.run("packages", Inventory(target, python), lambda: list_packages(target, python))
     environment = inventory.environment
     toolkits = probes.gather("toolkits", lambda: probe_toolkits(target, environment, probes.failures))
@@ -125,27 +114,33 @@ def _collect(
     project = probes.run("project", None, lambda: probe_project(target, python, directory))
     # Without a lock beside it, the file may be a `pip freeze`, which also names all that nothing imports.
     inventory.declared = project.declared if project and project.locked else ()
-    installed = probe_installed(inventory, toolkits, scripts, required)
+
+    @cache
+    def machine() -> Snapshot:
+        return Snapshot(
+            host=probes.run("host", Host(), lambda: system.host(target)),
+            shell=probes.run("shell", Shell(), lambda: probe_shell(target, python.prefix)),
+            cpu=probes.run("cpu", Cpu(), lambda: host.once("cpu", lambda: system.cpu(host))),
+            cudnn_headers=probes.gather("cuDNN headers", lambda: probe_cudnn_headers(target, toolkits)),
+        )
+
+    installed = probe_installed(inventory, toolkits, scripts, required, meanwhile=machine)
     probes.failures += installed.failures
     environment = replace(
         environment, damage=installed.damage, overlaps=installed.overlaps, double_installs=installed.double_installs
     )
-    cpu = probes.run("cpu", Cpu(), lambda: host.once("cpu", lambda: system.cpu(host)))
-    snapshot = Snapshot(
+    snapshot = replace(
+        machine(),
         doctor_version=__version__,
         taken=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-        host=probes.run("host", Host(), lambda: system.host(target)),
-        shell=probes.run("shell", Shell(), lambda: probe_shell(target, python.prefix)),
-        cpu=cpu,
         toolkits=toolkits,
-        cudnn_headers=probes.gather("cuDNN headers", lambda: probe_cudnn_headers(target, toolkits)),
         libraries=installed.libraries,
         environment=environment,
         project=project,
         stacks=installed.stacks,
         imports=installed.imports,
         numpy_1_extensions=installed.numpy_1_extensions,
-        cpu_needs=probes.gather("CPU needs", lambda: probe_cpu_needs(target, environment, cpu)),
+        cpu_needs=probes.gather("CPU needs", lambda: probe_cpu_needs(target, environment, machine().cpu)),
         driver=driver(),
         cards=() if target.stated else probes.gather("cards", lambda: probe_cards(host)),
         unresponsive=target.unresponsive,

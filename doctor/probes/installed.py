@@ -1,19 +1,20 @@
 """The probes that read the installed packages' own files. They take most of a diagnosis, so their facts are cached."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from doctor.knowledge.frameworks import frameworks, matches
+from doctor.knowledge.frameworks import framework_of, frameworks, matches
 from doctor.model.environment import CondaPackage, Damage, DoubleInstall, Interpreter, Overlap
 from doctor.model.imports import Imports
 from doctor.model.loading import Libraries, NumpyUse, Stack
 from doctor.model.snapshot import Failure
 from doctor.model.toolkit import Toolkit
 from doctor.target import Target
-from doctor.target.cache import cached
+from doctor.target.cache import cached, on_another_core
 
 from .python.packages import Installed, Inventory, probe_packages
 from .python.records import read_record
@@ -58,16 +59,20 @@ def _can_be_cached(target: Target, python: Interpreter) -> bool:
 
 
 def probe_installed(
-    inventory: Inventory, toolkits: tuple[Toolkit, ...], scripts: Sequence[Script], required: Sequence[str]
+    inventory: Inventory,
+    toolkits: tuple[Toolkit, ...],
+    scripts: Sequence[Script],
+    required: Sequence[str],
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> InstalledFacts:
+    """`meanwhile` is called only if there is a wait to fill."""
     target = inventory.target
 
     def probe(seen: Target) -> InstalledFacts:
-        whole = [replace(e, record=e.record or read_record(seen, e.package.metadata)) for e in inventory.installed]
-        return _probe(replace(inventory, target=seen, installed=whole), toolkits, scripts, required)
+        return _probe(replace(inventory, target=seen), toolkits, scripts, required, meanwhile)
 
     if not _can_be_cached(target, inventory.python):
-        return _probe(inventory, toolkits, scripts, required)
+        return probe(target)
     inputs = (
         (inventory.python, inventory.installed, inventory.unreadable, inventory.conda, inventory.declared),
         (toolkits, scripts, required, frameworks(), target.stated, target.working_directory(), target.glibc),
@@ -77,21 +82,37 @@ def probe_installed(
 
 
 def _probe(
-    inventory: Inventory, toolkits: tuple[Toolkit, ...], scripts: Sequence[Script], required: Sequence[str]
+    inventory: Inventory,
+    toolkits: tuple[Toolkit, ...],
+    scripts: Sequence[Script],
+    required: Sequence[str],
+    meanwhile: Callable[[], object],
 ) -> InstalledFacts:
+    def model(of: Inventory) -> Callable[[Target], tuple[Imports, list[Failure]]]:
+        return partial(_model_imports, of.python, of.installed, of.declared, scripts, required)
+
+    forked = on_another_core(inventory.target, model(inventory))
+    inventory = _with_records(inventory)
+    modelled = cache(forked or partial(model(inventory), inventory.target))
     # Imported here, since a diagnosis from the cache needs none of them.
-    from .native.numpy_abi import probe_numpy_1_extensions
+    from .native.numpy_abi import probe_numpy_1_extensions, scan_extensions
     from .native.stacks import Loading, probe_loading
-    from .python.imports import probe_imports
     from .python.integrity import packages_behind, probe_damage, with_edits
     from .python.overlaps import probe_double_installs, probe_overlaps
 
+    if forked:  # the inventory keeps what these read, so that little is left to do once the imports are known
+        builds = {e.package.name: key for e in inventory.active() if (key := framework_of(e.package.name))}
+        likely = _with_related(inventory, builds.keys(), builds.values())
+        for step in (meanwhile, partial(scan_extensions, inventory), partial(probe_damage, inventory, likely)):
+            Probes().run("ahead", None, step)
+    else:
+        modelled()
     probes = Probes()
-    imports = probes.run(
-        "imports", Imports(), lambda: probe_imports(inventory.target, inventory, scripts, required, probes)
-    )
-    loading = probes.run("libraries", Loading(), lambda: probe_loading(inventory, toolkits, imports))
-    compared = _worth_comparing(inventory, loading.stacks, imports)
+    loading = probes.run("libraries", Loading(), lambda: probe_loading(inventory, toolkits, lambda: modelled()[0]))
+    imports, failures = modelled()
+    # The files of the stacks, and of what is certainly imported, are compared with their lists.
+    stacks = {stack.package: stack.framework for stack in loading.stacks}
+    compared = {*_with_related(inventory, stacks.keys(), stacks.values()), *imports.certain, *imports.roots}
     damage = probes.gather("package files", lambda: probe_damage(inventory, compared))
     failing = packages_behind(imports.faults, imports)
     return InstalledFacts(
@@ -102,14 +123,35 @@ def _probe(
         overlaps=probes.gather("package overlaps", lambda: probe_overlaps(inventory)),
         double_installs=probes.gather("double installs", lambda: probe_double_installs(inventory)),
         numpy_1_extensions=probes.gather("NumPy's ABI", lambda: probe_numpy_1_extensions(inventory, imports)),
-        failures=(*probes.failures, *loading.failures),
+        failures=(*failures, *probes.failures, *loading.failures),
     )
 
 
-def _worth_comparing(inventory: Inventory, stacks: tuple[Stack, ...], imports: Imports) -> set[str]:
-    """The packages whose files are compared with their lists: the stacks, and what is certainly imported."""
-    described = [frameworks()[stack.framework] for stack in stacks if stack.framework]
+def _model_imports(
+    python: Interpreter,
+    installed: list[Installed],
+    declared: tuple[str, ...],
+    scripts: Sequence[Script],
+    required: Sequence[str],
+    target: Target,
+) -> tuple[Imports, list[Failure]]:
+    from .python.imports import probe_imports
+
+    probes, inventory = Probes(), _with_records(Inventory(target, python, installed, declared=declared))
+    imports = probes.run("imports", Imports(), lambda: probe_imports(target, inventory, scripts, required, probes))
+    return imports, probes.failures
+
+
+def _with_records(inventory: Inventory) -> Inventory:
+    whole = [
+        replace(e, record=e.record or read_record(inventory.target, e.package.metadata)) for e in inventory.installed
+    ]
+    return replace(inventory, installed=whole)
+
+
+def _with_related(inventory: Inventory, stacks: Collection[str], framework_keys: Iterable[str]) -> set[str]:
+    """These packages, with the parts and companions of these frameworks, NVIDIA's wheels and NumPy."""
+    described = [frameworks()[key] for key in framework_keys if key]
     patterns = ["nvidia-*", *(name for framework in described for name in (*framework.parts, *framework.companions))]
     patterns += ["numpy"] if stacks else []
-    related = {entry.package.name for entry in inventory.installed if matches(entry.package.name, patterns)}
-    return related | {stack.package for stack in stacks} | {*imports.certain, *imports.roots}
+    return {*stacks, *(entry.package.name for entry in inventory.installed if matches(entry.package.name, patterns))}

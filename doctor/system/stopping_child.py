@@ -8,13 +8,14 @@ import signal
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 
 MARK_VARIABLE = "WORKSTATION_DOCTOR_RUN"
 
 
 def processes_of(leader: int, mark: str) -> list[int]:
     """The living processes of its session, and those that left it and carry the mark, as torchrun's workers do."""
+    from pathlib import Path
+
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):

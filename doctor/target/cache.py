@@ -6,19 +6,21 @@ import sys
 import threading
 import time
 import zlib
+from _blake2 import blake2b  # hashlib's own, without the time that OpenSSL takes to load
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
-from hashlib import blake2b
+from functools import cache, partial
 from typing import TypeVar, cast
 
 import msgspec
 
 from doctor.model.log import log
 from doctor.system import this_system
+from doctor.system.forking import hand_back
 
 from .files import FileSystem
 from .machine import Target
+from .patience import patiently
 from .places import Place
 
 # A file that changed this recently could change again within the same tick of its file system's clock.
@@ -73,6 +75,28 @@ def cached(
             # Compressed for the checksum, which shows any damage.
             store_among(target, path, zlib.compress(msgspec.msgpack.encode(entry), 1))
     return result
+
+
+def on_another_core(target: Target, probe: Callable[[Target], Result]) -> Callable[[], Result] | None:
+    """Start a probe, which must pickle, in the parent of this fork. What it asks about counts for the cache, too."""
+    wait = None if target.unresponsive else hand_back(partial(_watch, probe))
+    own = target.answers if isinstance(target, _WatchedTarget) else {}
+
+    def result() -> Result:
+        if not (wait and (found := wait())):
+            return probe(target)
+        for question, answer in found[1].items():
+            own[question] = answer if own.get(question, answer) == answer else "it changed meanwhile"
+        return found[0]
+
+    return result if wait else None
+
+
+def _watch(probe: Callable[[Target], Result], target: Target) -> tuple[Result, dict[_Question, _Answer]] | None:
+    """None after a dead mount, which the fork must meet itself in order to report it."""
+    watched = _WatchedTarget(target)
+    facts = patiently(watched, lambda: probe(watched))
+    return None if watched.unresponsive else (facts, watched.answers)
 
 
 class _WatchedTarget(Target):

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from doctor import __version__
-from doctor.cli import COMMANDS
+from doctor.cli.app import COMMANDS
 from tests.support.bench import NEW, OLD
 from tests.support.compiled import library
 from tests.support.lab import run_doctor

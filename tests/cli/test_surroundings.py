@@ -128,7 +128,8 @@ def test_verbose_logs_what_was_probed_and_run(bench):
 
 
 _LISTS_ITS_MODULES = """
-import atexit, sys
+import atexit, os, sys
+os.sched_getaffinity = lambda process: {0}  # so that one process does it all
 import doctor.target.cache
 doctor.target.cache.SETTLING_SECONDS = 0
 atexit.register(lambda: print(*sys.modules, file=sys.stderr))
@@ -139,6 +140,7 @@ _OF_A_FIRST_DIAGNOSIS = ("doctor.loading.python.walk", "doctor.loading.glibc.loa
 _OF_NO_PLAIN_DIAGNOSIS = (
     *("doctor.packages", "doctor.search", "doctor.repair", "doctor.probes.live", "doctor.probes.calls"),
     *("asyncio", "ctypes", "email", "importlib.metadata", "pefile", "pydantic", "rich", "ssl", "tomlkit", "yaml"),
+    "typer",
 )
 
 

@@ -10,7 +10,7 @@ import pytest
 import typer
 
 from doctor import api
-from doctor.cli import create_app
+from doctor.cli.app import create_app
 from doctor.plugins import kinds
 from doctor.render.schema import reports_schema
 from tests.support.bench import OLD

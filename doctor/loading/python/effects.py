@@ -2,17 +2,17 @@
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from .operations import MUTATORS
 from .source import ImportLine, import_line
 
 
-@dataclass
-class Effects:
-    bound: set[str] = field(default_factory=set)  # names that are bound or deleted
-    changed: set[str] = field(default_factory=set)  # names of containers whose content changes
-    imports: list[ImportLine] = field(default_factory=list)
+class Effects(Struct):
+    bound: set[str] = set()  # names that are bound or deleted
+    changed: set[str] = set()  # names of containers whose content changes
+    imports: list[ImportLine] = []
     jumps: bool = False  # it may return, or leave a round of a loop around it
 
 

@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
+
+from msgspec import Struct
 
 from doctor.model.environment import Interpreter
 from doctor.model.versions import numbers
@@ -25,8 +26,7 @@ _WRITTEN_IN_C = re.compile(
 _C_MODULES_REMOVED_IN = {"audioop": (3, 13), "spwd": (3, 13), "parser": (3, 10)}
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Module:
+class Module(Struct, frozen=True, eq=False):
     name: str
     kind: Literal["source", "compiled", "namespace", "opaque"]  # of an opaque one, we know only that it may be there
     path: str = ""
@@ -179,7 +179,8 @@ class Finder:
     def _from_hook(self, name: str) -> Module | None:
         """A .pth file may install a finder, which can only be said to know a name: setuptools' knows distutils."""
         quoted = (f"'{name}'", f'"{name}"', f"'{name}.", f'"{name}.')
-        if name not in self._editable_places and any(text in hook for hook in self._hooks for text in quoted):
+        hooks = (hook for hook in self._hooks if name in hook)
+        if name not in self._editable_places and any(text in hook for hook in hooks for text in quoted):
             return Module(name, "opaque", family=name.partition(".")[0])
         return None
 

@@ -7,7 +7,6 @@ import ast
 import builtins
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Protocol
 
 from msgspec import Struct
@@ -45,8 +44,7 @@ class ImportSystem(ImportState, ABC):
     def look_for(self, module: Module, name: str, frame: "Frame") -> Value: ...
 
 
-@dataclass(frozen=True, eq=False)
-class Function(Symbolic):
+class Function(Symbolic, frozen=True, eq=False):
     node: ast.FunctionDef
     home: "Frame"  # where it was defined
     call: Callable[[list[Value], dict[str, Value], "Frame"], Value]  # takes the arguments, keywords and caller

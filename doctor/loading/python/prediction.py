@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from doctor.model.imports import HiddenModule, ImportFault
@@ -18,16 +18,15 @@ from .walk import Walk
 _MOST_ROUNDS = 6
 
 
-@dataclass
-class Prediction:
-    faults: list[ImportFault] = field(default_factory=list)  # the `root` of each is a module or a script
-    needed: dict[str, list[Module]] = field(default_factory=dict)  # by root: what it imports with no `try` around
-    reached: set[str] = field(default_factory=set)  # every module that is imported, or may be
-    tried: set[str] = field(default_factory=set)  # the compiled files that are imported, in a `try` or not
-    hidden: dict[str, HiddenModule] = field(default_factory=dict)  # by the path of the file that hides it
-    asked: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by script: what its own code imports of others
-    walks: dict[str, Walk] = field(default_factory=dict)  # by script: the process that has started it
-    too_large: set[str] = field(default_factory=set)
+class Prediction(Struct):
+    faults: list[ImportFault] = []  # the `root` of each is a module or a script
+    needed: dict[str, list[Module]] = {}  # by root: what it imports with no `try` around
+    reached: set[str] = set()  # every module that is imported, or may be
+    tried: set[str] = set()  # the compiled files that are imported, in a `try` or not
+    hidden: dict[str, HiddenModule] = {}  # by the path of the file that hides it
+    asked: dict[str, tuple[str, ...]] = {}  # by script: what its own code imports of others
+    walks: dict[str, Walk] = {}  # by script: the process that has started it
+    too_large: set[str] = set()
 
     def add(self, other: "Prediction") -> None:
         self.faults += other.faults

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from doctor.model.versions import numbers
 
@@ -13,16 +14,15 @@ from .values import MUTABLE, UNKNOWN, Deferred, Raised, Unknowable, Value
 _STEPS_FOR_A_STATEMENT = 20_000
 
 
-@dataclass
-class InstalledModules:
+class InstalledModules(Struct):
     """Each mapping but `versions` is by family: the name of a package's outermost module, such as google.protobuf."""
 
-    versions: Mapping[str, str] = field(default_factory=dict)  # by the package's canonical name
-    module_versions: Mapping[str, str] = field(default_factory=dict)
+    versions: Mapping[str, str] = {}  # by the package's canonical name
+    module_versions: Mapping[str, str] = {}
     built_for_this_python: frozenset[str] = frozenset()  # these are trusted to suit its standard library
     trusted: frozenset[str] = frozenset()  # of these, only the modules that others import are followed
-    unmet: Mapping[str, Sequence[str]] = field(default_factory=dict)  # dependencies that are absent or ruled out
-    file_lists: Mapping[str, str] = field(default_factory=dict)  # the text of RECORD, unless it is editable
+    unmet: Mapping[str, Sequence[str]] = {}  # dependencies that are absent or ruled out
+    file_lists: Mapping[str, str] = {}  # the text of RECORD, unless it is editable
 
 
 class ImportState:

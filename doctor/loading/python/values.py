@@ -3,11 +3,11 @@
 import builtins
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import Enum
 from types import EllipsisType
 from typing import Any, TypeAlias
 
+from msgspec import Struct
 from msgspec.structs import replace
 from packaging.version import Version
 
@@ -35,35 +35,31 @@ class StatedVersion(str):
     """A `__version__` taken from the metadata. The real one may be of a class that orders differently, as torch's."""
 
 
-class Symbolic:
+class Symbolic(Struct, frozen=True):
     """Stands for an object that the model does not make."""
 
 
-@dataclass(frozen=True)
-class Standard(Symbolic):
+class Standard(Symbolic, frozen=True):
     """Something of the standard library or of `packaging`, by its full name, such as "os.environ.get"."""
 
     name: str
 
 
-@dataclass(frozen=True, eq=False)
-class Deferred(Symbolic):
+class Deferred(Symbolic, frozen=True, eq=False):
     """A value that is computed only if somebody asks for it."""
 
     compute: Callable[[], Value]
     source: tuple[str, str] | None = None  # for an imported name: the module, and the name there
 
 
-@dataclass(frozen=True, eq=False)
-class Method(Symbolic):
+class Method(Symbolic, frozen=True, eq=False):
     """Of a plain value."""
 
     owner: Value
     name: str
 
 
-@dataclass(frozen=True)
-class ExceptionClass(Symbolic):
+class ExceptionClass(Symbolic, frozen=True):
     names: tuple[str, ...]  # its own, then those of its bases
 
     @classmethod

@@ -37,7 +37,8 @@ class Loading(Struct, frozen=True):
     failures: tuple[Failure, ...] = ()  # a package that cannot be examined costs only its own result
 
 
-def probe_loading(inventory: Inventory, toolkits: Iterable[Toolkit], imports: Imports) -> Loading:
+def probe_loading(inventory: Inventory, toolkits: Iterable[Toolkit], imports: Callable[[], Imports]) -> Loading:
+    """`imports` is asked only after the frameworks, which need none, so that both models can run side by side."""
     try:
         process = _start(inventory)
     except UnmodelledLoader as reason:
@@ -81,12 +82,13 @@ class _InterpreterOnPaper:
             plain=plain.needs.summarize(),
         )
 
-    def stacks(self, failures: list[Failure], imports: Imports) -> tuple[Stack, ...]:
+    def stacks(self, failures: list[Failure], wait_for_imports: Callable[[], Imports]) -> tuple[Stack, ...]:
         waiting = {entry.package.name: entry for entry in self._inventory.active()}
         for framework in frameworks().values():
             if members := _take_members(framework, waiting):
                 with _recording_crash(members[0].package, failures):
                     self._play_described(framework, members)
+        imports = wait_for_imports()
         reached = set(imports.reached)  # a dependency that nothing imports is no fault
         waiting = {name: entry for name, entry in waiting.items() if name in reached}
         for description in described_packages().values():

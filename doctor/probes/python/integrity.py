@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -11,7 +11,6 @@ from doctor.binaries.elf import ElfError, read_elf
 from doctor.model.environment import Damage, Package
 from doctor.model.imports import ImportFault, Imports
 from doctor.model.names import required_name
-from doctor.rules.imports.failures import providers_of
 from doctor.target import Target
 
 from .conda_records import conda_records
@@ -39,12 +38,20 @@ def probe_damage(inventory: Inventory, packages: Collection[str]) -> tuple[Damag
         asked = {required_name(line) for line in active[name].package.requires if "extra" not in line}
         required += sorted((asked & active.keys()) - seen)
         seen |= asked
-    found = (_damage(active[name], inventory, thorough=name in packages) for name in required)
-    return (*inventory.unreadable, *filter(None, found))
+
+    def damage(name: str) -> Damage | None:
+        thorough = name in packages
+        return inventory.once(f"damage {name} {thorough}", lambda: _damage(active[name], inventory, thorough=thorough))
+
+    return (*inventory.unreadable, *filter(None, map(damage, required)))
 
 
-def packages_behind(faults: Iterable[ImportFault], imports: Imports) -> set[str]:
+def packages_behind(faults: Collection[ImportFault], imports: Imports) -> set[str]:
     """Those whose files these failed imports pass through."""
+    if not faults:
+        return set()
+    from doctor.rules.imports.failures import providers_of  # it brings packaging, which is slow to import
+
     modules = (name for fault in faults for name in (fault.root, fault.module, *(step.module for step in fault.chain)))
     return {name for module in modules for name in providers_of(module, imports.providers)}
 

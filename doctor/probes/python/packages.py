@@ -1,10 +1,9 @@
 """The installed packages, as `pip freeze` would list them, and the native files that each one owns."""
 
-import json
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from typing import TypeVar, cast
 
 import msgspec
 
@@ -18,26 +17,31 @@ from .records import Listed, changed_at, closed_place, headers, metadata_in, nam
 
 _NATIVE_NAME = re.compile(r"\.(so(\.\d+)*|dll|pyd)$", re.IGNORECASE)
 _METADATA_IN_CONDA_LIST = re.compile(rb'site-packages/([^/"]+\.(?:dist|egg)-info)[/"]')
+Fact = TypeVar("Fact")
 
 
-@dataclass
-class Installed:
+class Installed(msgspec.Struct):
     """A package with its file list, which is too long for a snapshot."""
 
     package: Package
     record: str = ""
-    natives: dict[str, Listed] = field(default_factory=dict)  # by absolute path
+    natives: dict[str, Listed] = {}  # by absolute path
 
 
-@dataclass
-class Inventory:
+class Inventory(msgspec.Struct, dict=True):
     target: Target
     python: Interpreter
-    installed: list[Installed] = field(default_factory=list)
-    unreadable: list[Damage] = field(default_factory=list)
-    conda: list[CondaPackage] = field(default_factory=list)
-    owners: dict[str, str] = field(default_factory=dict)  # native file -> package
+    installed: list[Installed] = []
+    unreadable: list[Damage] = []
+    conda: list[CondaPackage] = []
+    owners: dict[str, str] = {}  # native file -> package
     declared: tuple[str, ...] = ()  # by the project; they count as requested even if the project itself is installed
+
+    def once(self, key: str, read: Callable[[], Fact]) -> Fact:
+        """What was read ahead is not read again."""
+        if key not in vars(self):
+            vars(self)[key] = read()
+        return cast(Fact, vars(self)[key])
 
     @property
     def environment(self) -> Environment:
@@ -50,6 +54,8 @@ class Inventory:
         """Searches every file list of conda's, so it is for files that are already known to be at fault."""
         if not self.conda or not path.startswith(self.python.prefix):
             return ""
+        import json
+
         listed = json.dumps(os.path.relpath(path, self.python.prefix).replace(os.sep, "/")).encode()
         return next((package.name for package in self.conda if listed in self.conda_record(package)), "")
 

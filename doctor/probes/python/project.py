@@ -1,7 +1,5 @@
 """Finds a project's environment, and the project whose files say what an environment should hold."""
 
-import base64
-import hashlib
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -138,6 +136,9 @@ def _poetry_environments(target: Target, project: str) -> list[str]:
     """Poetry names each for a hash of the project's path, as `generate_env_name` in its env_manager.py does."""
     if not target.is_file(os.path.join(project, "poetry.lock")):
         return []
+    import base64
+    import hashlib
+
     digest = hashlib.sha256(os.fsencode(os.path.normcase(target.real_path(project)))).digest()
     code = base64.urlsafe_b64encode(digest).decode()[:8]
     place = _poetry_place(target)

@@ -12,8 +12,6 @@ from doctor.model.errors import DoctorError
 from doctor.model.history import DOCTOR, DRIVER, KERNEL, PYTHON, Basis, Change, Move, moves_between
 from doctor.model.snapshot import Failure, Snapshot
 from doctor.plugins import describe_crash
-from doctor.probes.python.interpreter import probe_interpreter
-from doctor.probes.python.packages import probe_packages
 from doctor.probes.python.records import changed_at
 from doctor.target import Target, this_machine
 
@@ -42,6 +40,8 @@ def with_history(target: Target, snapshot: Snapshot, *, remember: bool = True) -
 @contextmanager
 def noted_as(repair: str, prefix: str) -> Iterator[None]:
     """What changes in this environment meanwhile is the doctor's own work, also where a kill cuts that short."""
+    from doctor.probes.python.interpreter import probe_interpreter
+    from doctor.probes.python.packages import probe_packages
 
     def note(underway: str | None) -> None:
         target = this_machine()

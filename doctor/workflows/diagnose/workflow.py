@@ -3,15 +3,16 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from doctor.engine.gates import Gates
+from doctor.knowledge.frameworks import frameworks
 from doctor.model.errors import InputError
 from doctor.model.log import Progress, log
 from doctor.model.snapshot import Snapshot
 from doctor.plugins import load_checks
-from doctor.probes.collect import collect, collect_machine
-from doctor.snapshots.history.timeline import with_history
+from doctor.probes.side_by_side import collect_side_by_side
 from doctor.target import Target, this_machine
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def examine(
             "--live runs packages on this machine, so it cannot go with --root, --image, --gpu or --driver"
         )
     with _target(gpu, driver, root, image, progress) as target:
-        snapshot = collect(
+        snapshot = collect_side_by_side(
             target,
             None if python is None else os.fspath(python),
             scripts=[os.fspath(script) for script in scripts],
@@ -49,9 +50,18 @@ def examine(
             toolchain=toolchain,
             live=live,
             progress=progress,
-            meanwhile=load_checks,
+            meanwhile=_get_ready_to_judge,
         )
+        from doctor.snapshots.history.timeline import with_history
+
         return with_history(target, snapshot, remember=remember)
+
+
+def _get_ready_to_judge() -> None:
+    for module in ("snapshots.history.timeline", "engine.diagnosis", "engine.report"):
+        import_module(f"doctor.{module}")
+    load_checks()
+    frameworks()
 
 
 def diagnose_all(
@@ -79,6 +89,7 @@ def _target(
         raise InputError("--root and --image name two different file systems; give one")
     host = this_machine()
     if gpu is not None or driver is not None:
+        from doctor.probes.collect import collect_machine
         from doctor.rules.nvidia.stated import stated_driver
 
         here = Snapshot() if gpu and driver else collect_machine(host)

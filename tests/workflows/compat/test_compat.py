@@ -5,7 +5,7 @@ import msgspec
 import pytest
 from typer.testing import CliRunner
 
-from doctor.cli import create_app
+from doctor.cli.app import create_app
 from doctor.knowledge.compat import FRAMEWORKS, cuda_releases, rows
 from doctor.model.errors import InputError
 from doctor.model.gpu import Driver

@@ -4,7 +4,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from doctor.cli import create_app
+from doctor.cli.app import create_app
 from doctor.knowledge.signatures import Signature
 from doctor.model.errors import InputError
 from doctor.model.finding import Finding
