@@ -3,9 +3,10 @@
 import mmap
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Literal
 
+from doctor.target.patience import cached_property
 from doctor.target.places import map_place
 
 from .elf import DT_GNU_HASH, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_VERSYM, Elf, ElfError, VersionNeed

@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable
 from threading import Thread
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 from doctor.model.errors import DoctorError
 
@@ -14,6 +14,19 @@ from .machine import Target
 PATIENCE = 3.0  # seconds for one access to one path
 _MOST_UNRESPONSIVE = 4
 Result = TypeVar("Result")
+
+
+class cached_property(Generic[Result]):
+    """Up to Python 3.11, that of functools has one lock for all instances, which a thread left behind would keep."""
+
+    def __init__(self, compute: Callable[[Any], Result]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: object, owner: type | None = None) -> Result:
+        if instance is None:
+            raise AttributeError(self._compute.__name__)
+        value = vars(instance)[self._compute.__name__] = self._compute(instance)
+        return value
 
 
 def patiently(target: Target, work: Callable[[], Result]) -> Result:

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from subprocess import CompletedProcess
 
 from doctor.model.errors import InputError
@@ -11,6 +10,7 @@ from doctor.system.programs import TIMEOUT, ToolError
 
 from .files import DirectoryFiles, RootedFiles
 from .machine import Target
+from .patience import cached_property
 
 # What a container engine sets where the image does not.
 _DEFAULT_VARIABLES = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/root"}

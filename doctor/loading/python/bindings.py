@@ -4,7 +4,9 @@ import ast
 import re
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from functools import cached_property, partial
+from functools import partial
+
+from doctor.target.patience import cached_property
 
 from .effects import effects_of
 from .finder import Module

@@ -4,11 +4,11 @@ import os
 import re
 import zlib
 from contextlib import suppress
-from functools import cached_property
 
 from doctor.binaries.elf import ElfError
 from doctor.binaries.strings import find_strings
 from doctor.target import Target
+from doctor.target.patience import cached_property
 
 _LARGEST = 16 << 20
 _CYTHON = b"cython_runtime"

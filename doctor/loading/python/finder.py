@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
@@ -11,6 +10,7 @@ from msgspec import Struct
 from doctor.model.environment import Interpreter
 from doctor.model.versions import numbers
 from doctor.target import Target
+from doctor.target.patience import cached_property
 
 from .idioms import EDITABLE_MAPPING, MAKES_SUBMODULES
 

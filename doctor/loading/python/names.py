@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+
+from doctor.target.patience import cached_property
 
 from .bindings import Bindings
 from .compiled import CompiledModule

@@ -9,9 +9,11 @@ import re
 import warnings
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
+
+from doctor.target.patience import cached_property
 
 END = 1 << 62  # a position after every statement
 MOST_PARSED = 1 << 20  # bytes of one file. Their syntax tree takes a hundred times as much memory.

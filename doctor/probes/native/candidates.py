@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 
 from doctor.knowledge.nvidia.libraries import CUDNN, family, loader_name, parts, stem
 from doctor.loading.process import Loaded, Process
 from doctor.model.loading import Candidate
+from doctor.target.patience import cached_property
 
 from .catalogue import Catalogue
 

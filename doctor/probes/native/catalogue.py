@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cache
 
 from doctor.knowledge.nvidia.libraries import CUDA_DRIVER, CUDNN, NVML, families, family, loader_name, stem, suffix
 from doctor.loading.process import Binary, Loader
@@ -13,6 +13,7 @@ from doctor.model.preloading import hook_path
 from doctor.model.toolkit import Toolkit
 from doctor.model.versions import numbers
 from doctor.probes.python.packages import Installed, Inventory
+from doctor.target.patience import cached_property
 
 _DRIVER_STEMS = (CUDA_DRIVER, NVML)
 _CUDA_ERROR_STUB_LIBRARY = 34

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,6 +14,7 @@ from doctor.loading.process import Loaded, Process
 from doctor.model.environment import Package
 from doctor.model.loading import Limit, Need, Stack
 from doctor.model.versions import numbers, release
+from doctor.target.patience import cached_property
 
 from .catalogue import Catalogue
 from .importing import Attempt, PlayedImport, cuda_of_needs
