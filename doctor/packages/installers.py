@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,12 +71,14 @@ class Workshop:
     def _stall_watch(self, doing: str, variables: Mapping[str, str]) -> Callable[[float], bool]:
         own, cached = [self.folder, *filter(None, [self.also_watched])], _unpacked_by_uv(variables)
         at_start = bytes_in(*own)
-        last_report = last_growth = written = 0.0
+        last_report = last_growth = written = counting = 0.0
 
         def has_stalled(seconds: float) -> bool:
-            nonlocal last_report, last_growth, written
-            if seconds - last_report >= _REPORT_EVERY:
+            nonlocal last_report, last_growth, written, counting
+            if seconds - last_report >= _REPORT_EVERY + 5 * counting:  # on a slow disk, counting hinders the installer
+                started = time.monotonic()
                 before, written = written, bytes_in(*own, *_unpacked_by_uv(variables) - cached) - at_start
+                counting = time.monotonic() - started
                 last_report, last_growth = seconds, last_growth if written == before else seconds
                 if written >= 1e6:
                     self.progress(Gauge(f"{doing}: {written / 1e6:,.0f} MB on disk", written, self.expected_bytes))
