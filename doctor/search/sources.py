@@ -84,7 +84,9 @@ class _Wheels:
             if not (self._may_build and request.with_dependencies and is_lacking):
                 raise
             packages = solve_with_archives(uv, request, platform_of(self._snapshot))
-            if any(package.other_wheel for package in packages):  # it is meant for another Python
+            # Compiling takes minutes. An old release's dependency, such as pyarrow 3, is not worth that for one trial.
+            asked = set(map(required_name, request.requirements))
+            if any(package.other_wheel or (package.languages and package.name not in asked) for package in packages):
                 raise
             return packages
 
