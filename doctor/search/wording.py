@@ -131,7 +131,7 @@ def why_no_cure(result: NoCure, step: Trial, snapshot: Snapshot, reason: str = "
         frameworks = {stack.package for stack in snapshot.stacks if stack.framework}
         if stayed := sorted(frameworks.intersection(first.loaded or frameworks) - moved):
             lines.append(f"No other release of {listing(stayed)} was tried. --as-of DAY tries that too.")
-    elif first.loaded == () and first.own_lines and not first.missing_module and not first.suspects:
+    elif first.loaded == () and first.own_lines and not (first.missing_module or first.suspects or step.changes):
         lines.append("it imports no installed package before it fails, so the fault is in the program or its input.")
     else:
         lines.append("no versions were found that work.")

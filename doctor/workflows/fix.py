@@ -25,9 +25,16 @@ from doctor.rules.packages.remedies import SEARCH
 from doctor.rules.wording import listing
 from doctor.search.budget import Budget
 from doctor.search.choosing.hints import Hint, earlier_versions
-from doctor.search.commands import UsersCommand, command_failed, concerns, last_commit, python_of
+from doctor.search.commands import (
+    UsersCommand,
+    command_failed,
+    concerns,
+    last_commit,
+    namesakes_for,
+    python_of,
+    with_caution,
+)
 from doctor.search.finder import CureFinder
-from doctor.search.namesakes import namesakes_for, with_caution
 from doctor.search.saved_models import releases_of_saved_models
 from doctor.search.together import solved_together
 from doctor.search.trials import PATIENCE, Trials

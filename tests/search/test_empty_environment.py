@@ -95,3 +95,8 @@ def test_a_dependency_without_a_wheel_is_built_in_the_sandbox_and_is_risky(shop,
     result = bench.fix("--yes", *command)
     assert result.status == 1 and "--risky" in result.text and not (bench.home / "trace").exists(), result.text
     assert bench.fix("--yes", "--risky", *command).status == 0 and shop.versions() == {"tqdm": "4.0", "legacy": "1.0"}
+
+
+def test_a_name_that_an_added_package_lacks_is_not_blamed_on_the_program(index, bench):
+    result = bench.fix("--yes", "--", bench.python, index.script("import yaml\nfrom yaml import gone"))
+    assert result.status == 1 and "imports no installed package" not in " ".join(result.text.split())

@@ -25,8 +25,7 @@ from doctor.workflows.preflight.install import destination_on, has_c_compiler
 
 from .earlier import drift_from, earlier_lock
 from .profiles import plan_conda_lock, plan_profile, shipped_profiles
-from .repository.reading import Repository, as_installable, read_repository
-from .repository.unknown import with_namesakes
+from .repository.reading import Repository, as_installable, read_repository, with_namesakes
 from .results import OnboardingPlan, OnboardingReport, OnboardingRequest
 from .venvs import plan_pylock, plan_repository
 

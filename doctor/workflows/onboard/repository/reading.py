@@ -12,7 +12,7 @@ from urllib.request import url2pathname
 from msgspec import Struct
 from msgspec.structs import replace
 
-from doctor.knowledge.modules import distribution_for
+from doctor.knowledge.modules import distribution_for, is_known_package
 from doctor.model.errors import InputError
 from doctor.model.names import canonical
 from doctor.model.versions import local_label
@@ -21,7 +21,10 @@ from doctor.packages.formats.conda_lock_file import pip_name
 from doctor.packages.formats.kinds import read_specification
 from doctor.packages.formats.setup_files import read_setup_cfg, read_setup_py
 from doctor.packages.headless import for_this_machine
+from doctor.packages.namesakes import CAUTION, namesakes
+from doctor.packages.platforms import Platform
 from doctor.packages.specification import FileLine, SourceTree, Specification, Wanted, parse_wanted
+from doctor.rules.grouping import grouped
 from doctor.rules.wording import listing
 from doctor.search.commands import day_of_code
 
@@ -92,6 +95,31 @@ def read_repository(source: str, command: Sequence[str], environ: Mapping[str, s
             [*_named(home, r"\.python-version"), *conda_files, *_named(home, _REQUIREMENTS), *readmes]
         ),
         last_commit=day_of_code(home if home != root else directory),
+        notes=tuple(notes),
+    )
+
+
+def with_namesakes(repository: Repository, platform: Platform, environ: Mapping[str, str], risky: bool) -> Repository:
+    """Nothing shows that a namesake is what the authors meant. So it is named in a note, and added only if `risky`."""
+    project, notes, lacking, added = repository.specification, list(repository.notes), [], []
+    # A line of which the table knows nothing may be what provides the module.
+    may_ask = all(is_known_package(line.name) or line.name in repository.imported for line in project.wanted)
+    found = namesakes(repository.unknown if may_ask else (), repository.last_commit, project, platform, environ)
+    for module, (first, *_) in grouped(repository.unknown, lambda one: one.top).items():
+        if package := found.get(module):
+            added += [parse_wanted(package.name, first.place)] if risky else []
+            outcome = "It is added." if risky else "--risky adds it."
+            notes.append(f"For {module} ({first.place}), the index has {package.label}, {CAUTION}. {outcome}")
+        else:
+            lacking.append(f"{module} ({first.place})")
+    if lacking:
+        notes.append(f"The code also imports {listing(lacking, 8)}. No package is known for that, so none is added.")
+    names = {line.name for line in added}
+    return replace(
+        repository,
+        specification=project + Specification(wanted=tuple(added)),
+        negotiable=repository.negotiable | names,
+        imported=repository.imported | names,
         notes=tuple(notes),
     )
 
