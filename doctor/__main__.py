@@ -12,6 +12,8 @@ def main() -> None:
     own = os.path.dirname(os.__file__)
     sys.path.sort(key=lambda entry: entry != own and _absolute(entry) in theirs)
 
+    from contextlib import suppress
+
     from doctor import cli
 
     if sys.argv[1:2] != ["diagnose"]:
@@ -22,20 +24,13 @@ def main() -> None:
     try:
         cli.main()
     except SystemExit as ending:
-        if isinstance(ending.code, int):
-            _leave_at_once(ending.code)
+        # To take the interpreter apart would add a fifteenth to a diagnosis, which has no thread to wait for.
+        atexit._run_exitfuncs()
+        with suppress(OSError):  # Python then ends in its usual way, and says what went wrong
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(int(ending.code or 0))
         raise
-
-
-def _leave_at_once(status: int) -> None:
-    """To take the interpreter apart would add a fifteenth to a diagnosis, which has no thread to wait for."""
-    atexit._run_exitfuncs()
-    try:
-        sys.stdout.flush()
-        sys.stderr.flush()
-    except OSError:  # Python then ends in its usual way, and reports it
-        return
-    os._exit(status)
 
 
 def _absolute(path: str) -> str:

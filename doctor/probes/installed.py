@@ -13,6 +13,7 @@ from doctor.model.imports import Imports
 from doctor.model.loading import Libraries, NumpyUse, Stack
 from doctor.model.snapshot import Failure
 from doctor.model.toolkit import Toolkit
+from doctor.system.forking import hand_back
 from doctor.target import Target
 from doctor.target.cache import cached, on_another_core
 
@@ -20,6 +21,8 @@ from .python.packages import Installed, Inventory, probe_packages
 from .python.records import read_record
 from .python.scripts import Script
 from .running import Probes
+
+_NOWHERE = Target({})  # in an inventory that is sent to another process, which has a target of its own
 
 
 class _Listing(NamedTuple):
@@ -44,6 +47,8 @@ def list_packages(target: Target, python: Interpreter) -> Inventory:
     """Without the text of their file lists, which only `probe_installed` needs, and reads if it must."""
 
     def probe(seen: Target) -> _Listing:
+        # The packages have changed, so the parent may as well import the model now.
+        hand_back(partial(_model_imports, Inventory(_NOWHERE, Interpreter()), (), ()))
         found = probe_packages(seen, python)
         installed = [replace(entry, record="") for entry in found.installed]
         return _Listing(installed, found.unreadable, found.conda, found.owners)
@@ -69,7 +74,10 @@ def probe_installed(
     target = inventory.target
 
     def probe(seen: Target) -> InstalledFacts:
-        return _probe(replace(inventory, target=seen), toolkits, scripts, required, meanwhile)
+        forked = on_another_core(seen, partial(_model_imports, replace(inventory, target=_NOWHERE), scripts, required))
+        whole = _with_records(inventory, seen)
+        modelled = cache(forked or partial(_model_imports, whole, scripts, required, seen))
+        return _probe(whole, toolkits, modelled, meanwhile if forked else None)
 
     if not _can_be_cached(target, inventory.python):
         return probe(target)
@@ -84,29 +92,22 @@ def probe_installed(
 def _probe(
     inventory: Inventory,
     toolkits: tuple[Toolkit, ...],
-    scripts: Sequence[Script],
-    required: Sequence[str],
-    meanwhile: Callable[[], object],
+    modelled: Callable[[], tuple[Imports, list[Failure]]],
+    meanwhile: Callable[[], object] | None,
 ) -> InstalledFacts:
-    def model(of: Inventory) -> Callable[[Target], tuple[Imports, list[Failure]]]:
-        return partial(_model_imports, of.python, of.installed, of.declared, scripts, required)
-
-    forked = on_another_core(inventory.target, model(inventory))
-    inventory = _with_records(inventory)
-    modelled = cache(forked or partial(model(inventory), inventory.target))
     # Imported here, since a diagnosis from the cache needs none of them.
     from .native.numpy_abi import probe_numpy_1_extensions, scan_extensions
     from .native.stacks import Loading, probe_loading
     from .python.integrity import packages_behind, probe_damage, with_edits
     from .python.overlaps import probe_double_installs, probe_overlaps
 
-    if forked:  # the inventory keeps what these read, so that little is left to do once the imports are known
+    if meanwhile:  # the inventory keeps what these read, so that little is left to do once the imports are known
         builds = {e.package.name: key for e in inventory.active() if (key := framework_of(e.package.name))}
         likely = _with_related(inventory, builds.keys(), builds.values())
         for step in (meanwhile, partial(scan_extensions, inventory), partial(probe_damage, inventory, likely)):
             Probes().run("ahead", None, step)
     else:
-        modelled()
+        modelled()  # first, so that the two models do not fill the memory together
     probes = Probes()
     loading = probes.run("libraries", Loading(), lambda: probe_loading(inventory, toolkits, lambda: modelled()[0]))
     imports, failures = modelled()
@@ -128,25 +129,18 @@ def _probe(
 
 
 def _model_imports(
-    python: Interpreter,
-    installed: list[Installed],
-    declared: tuple[str, ...],
-    scripts: Sequence[Script],
-    required: Sequence[str],
-    target: Target,
+    inventory: Inventory, scripts: Sequence[Script], required: Sequence[str], target: Target
 ) -> tuple[Imports, list[Failure]]:
     from .python.imports import probe_imports
 
-    probes, inventory = Probes(), _with_records(Inventory(target, python, installed, declared=declared))
-    imports = probes.run("imports", Imports(), lambda: probe_imports(target, inventory, scripts, required, probes))
+    probes, whole = Probes(), _with_records(inventory, target)
+    imports = probes.run("imports", Imports(), lambda: probe_imports(whole, scripts, required, probes))
     return imports, probes.failures
 
 
-def _with_records(inventory: Inventory) -> Inventory:
-    whole = [
-        replace(e, record=e.record or read_record(inventory.target, e.package.metadata)) for e in inventory.installed
-    ]
-    return replace(inventory, installed=whole)
+def _with_records(inventory: Inventory, target: Target) -> Inventory:
+    whole = [replace(e, record=e.record or read_record(target, e.package.metadata)) for e in inventory.installed]
+    return replace(inventory, target=target, installed=whole)
 
 
 def _with_related(inventory: Inventory, stacks: Collection[str], framework_keys: Iterable[str]) -> set[str]:

@@ -1,7 +1,4 @@
-"""Puts a second core to work. A thread cannot, and a new interpreter takes longer to start than the work itself.
-
-A fork does work that only reads, and may hand parts of it back to its parent. Both talk in pickles, over pipes.
-"""
+"""A second core, for work that only reads. A thread cannot use one, and a new interpreter starts too slowly."""
 
 import os
 import pickle
@@ -17,7 +14,9 @@ from doctor.model.errors import DoctorError
 
 Result = TypeVar("Result")
 is_allowed = False  # only the command sets it, since a program that calls the API has locks and hooks of its own
-_parent: "_Parent | None" = None  # in a fork
+_to_parent: BinaryIO | None = None  # in a fork
+_awaited: list[SimpleQueue[Any]] = []  # the parent answers in the order in which it was asked
+_sending = Lock()
 
 
 def in_a_fork(work: Callable[[], Result], meanwhile: Callable[[], object], context: object) -> Result | None:
@@ -28,17 +27,16 @@ def in_a_fork(work: Callable[[], Result], meanwhile: Callable[[], object], conte
     is_safe = is_allowed and active_count() == 1 and not log.listeners
     if sys.platform != "linux" or not is_safe or len(os.sched_getaffinity(0)) < 2:
         return None
-
-    (from_fork, to_parent), (from_parent, to_fork) = _pipe(), _pipe()
-    with suppress(OSError, EOFError, pickle.UnpicklingError), from_fork, to_fork:
-        with from_parent, to_parent:
+    up, down = os.pipe(), os.pipe()
+    with suppress(OSError, EOFError, pickle.UnpicklingError), open(up[0], "rb") as asked, open(down[1], "wb") as told:
+        with open(down[0], "rb") as from_parent, open(up[1], "wb") as to_parent:
             if not (fork := os.fork()):
-                to_fork.close()
-                _Parent(from_parent, to_parent).answer(work)
+                told.close()
+                _live_as_fork(work, from_parent, to_parent)
         Thread(target=_reap, args=(fork,), daemon=True).start()  # after a dead mount, it may never end
         meanwhile()
-        while callable(message := pickle.load(from_fork)):
-            _send(message(context), to_fork)
+        while callable(message := pickle.load(asked)):
+            _send(message(context), told)
         if isinstance(message, DoctorError):
             raise message
         return cast(Result, message)
@@ -46,45 +44,36 @@ def in_a_fork(work: Callable[[], Result], meanwhile: Callable[[], object], conte
 
 
 def hand_back(work: Callable[[Any], Result]) -> Callable[[], Result] | None:
-    """In a fork: start this work in the parent, and return what waits for its result. Elsewhere None."""
-    return _parent.ask(work) if _parent else None
+    """In a fork: start this work, which must pickle, in the parent, and return what waits for it. Elsewhere None."""
+    if _to_parent is None:
+        return None
+    with _sending:
+        _awaited.append(reply := SimpleQueue[Result]())
+        _send(work, _to_parent)
+    return reply.get
 
 
-class _Parent:
-    def __init__(self, replies: BinaryIO, messages: BinaryIO) -> None:
-        self._replies, self._messages, self._lock = replies, messages, Lock()
-        self._awaited: list[SimpleQueue[Any]] = []
+def _live_as_fork(work: Callable[[], object], from_parent: BinaryIO, to_parent: BinaryIO) -> NoReturn:
+    global _to_parent
+    _to_parent = to_parent
+    try:
+        Thread(target=_listen, args=(from_parent,), daemon=True).start()
+        result = work()
+        sys.stdout.flush()  # what a plugin has printed
+        _send(result, to_parent)
+    except DoctorError as error:
+        _send(error, to_parent)
+    finally:
+        os._exit(0)
 
-    def answer(self, work: Callable[[], object]) -> NoReturn:
-        global _parent
-        _parent = self
-        try:
-            Thread(target=self._listen, daemon=True).start()
-            try:
-                result = work()
-            except DoctorError as error:
-                result = error
-            sys.stdout.flush()  # what a plugin has printed
-            with self._lock:
-                _send(result, self._messages)
-        finally:
-            os._exit(0)
 
-    def ask(self, work: Callable[[Any], Result]) -> Callable[[], Result]:
-        reply: SimpleQueue[Result] = SimpleQueue()
-        with self._lock:
-            self._awaited.append(reply)
-            _send(work, self._messages)
-        return reply.get
-
-    def _listen(self) -> NoReturn:
-        """The fork ends with its parent, even if that is killed."""
-        try:
-            while True:
-                reply = pickle.load(self._replies)
-                self._awaited.pop(0).put(reply)
-        finally:
-            os._exit(0)
+def _listen(from_parent: BinaryIO) -> NoReturn:
+    try:
+        while True:
+            reply = pickle.load(from_parent)
+            _awaited.pop(0).put(reply)
+    finally:  # the fork ends with its parent, even if that is killed
+        os._exit(0)
 
 
 def _reap(fork: int) -> None:
@@ -92,11 +81,6 @@ def _reap(fork: int) -> None:
         os.waitpid(fork, 0)
 
 
-def _pipe() -> tuple[BinaryIO, BinaryIO]:
-    out, into = os.pipe()
-    return open(out, "rb"), open(into, "wb")
-
-
 def _send(message: object, pipe: BinaryIO) -> None:
-    pipe.write(pickle.dumps(message))
+    pipe.write(pickle.dumps(message))  # in one piece, whichever thread sends
     pipe.flush()

@@ -87,13 +87,13 @@ class Bindings(ABC):
 
     def binds(self, name: str) -> bool:
         """Whether a statement other than a definition may bind it."""
-        statements = self.source.naming(name.encode())
+        statements = self.source.mentioning(name.encode())
         return any(self._may_bind(start, name) for start in statements if not self.source.definition_at(start))
 
     def _look_up(self, name: str, before: int) -> Value:
         if name.encode() in self.source.declared_global:
             return MAYBE
-        mentions = self.source.naming(name.encode())
+        mentions = self.source.mentioning(name.encode())
         start, value = self._latest_binding(name, mentions, bisect_left(mentions, before))
         if not start:
             return ABSENT if name == "__all__" else self._from_stars(name, before)
@@ -162,8 +162,8 @@ class Bindings(ABC):
     def _stars(self, name: str, before: int) -> list[tuple[str, bool]]:
         """The origins of `import *` in the order in which to ask them for `name`, and whether each is certain."""
         stars: list[tuple[str, bool]] = []
-        for start in self.source.naming(b"import *"):
-            if start >= before:
+        for start in self.source.mentioning(b"import *"):
+            if start >= before or self.source.definition_at(start):
                 continue
             if line := self.source.import_at(start):
                 stars.append((line.absolute(self.module.package), True))

@@ -10,7 +10,6 @@ import warnings
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from doctor.target.patience import cached_property
@@ -93,6 +92,7 @@ class Source:
         self.text = b"\n" + content + b"\n"
         self._parsed: dict[int, list[ast.stmt] | None] = {}
         self._ends: dict[int, int] = {}
+        self._mentions: dict[bytes, list[int]] = {}
 
     @cached_property
     def code(self) -> bytes:
@@ -181,24 +181,32 @@ class Source:
 
     def mentioning(self, words: bytes) -> list[int]:
         """The top-level statements in which these whole words stand, other than after a dot or a quote."""
-        return self._whole.mentioning(words)
-
-    def naming(self, words: bytes) -> list[int]:
-        """The same, but of a function or a class only the name counts. That leaves little text to search."""
-        return self._outline.mentioning(words)
-
-    @cached_property
-    def _whole(self) -> "_Statements":
-        return _Statements(self.code, self.statements, self.statements)
+        if words not in self._mentions:
+            is_indexed = len(self._mentions) > _SEARCHES_BEFORE_INDEX and _NAME.fullmatch(words)
+            self._mentions[words] = self._index.get(words, []) if is_indexed else self._search(words)
+        return self._mentions[words]
 
     @cached_property
-    def _outline(self) -> "_Statements":
-        code, text = self.code, self.text
-        pieces = [
-            found[0] + b"\n" if (found := _DEFINITION.match(text, start)) else code[start:end]
-            for start, end in pairwise([*self.statements, len(code)])
-        ]
-        return _Statements(b"".join([b"\n", *pieces]), [*accumulate(map(len, pieces), initial=1)][:-1], self.statements)
+    def _index(self) -> dict[bytes, list[int]]:
+        """A search for each of many names would take quadratic time."""
+        index: dict[bytes, list[int]] = {}
+        for start in self.statements:
+            for name in set(_NAME.findall(self.code, start, self.end_of(start))):
+                index.setdefault(name, []).append(start)
+        return index
+
+    def _search(self, words: bytes) -> list[int]:
+        found: list[int] = []
+        position = self.code.find(words)
+        while position >= 0:
+            after = position + len(words)
+            if self.code[position - 1] not in _BEFORE_NO_NAME and self.code[after] not in _WORD_BYTES:
+                index = bisect_right(self.statements, position) - 1
+                if index >= 0:
+                    found.append(self.statements[index])
+                    after = self.statements[index + 1] if index + 1 < len(self.statements) else len(self.code)
+            position = self.code.find(words, after)
+        return found
 
     def outside_functions(self, start: int | None = None) -> bytes:
         """Roughly the code that an import executes, of one statement or of all. It serves only to find suspects."""
@@ -242,40 +250,6 @@ class Source:
     def declared_global(self) -> set[bytes]:
         """The names that some function may bind."""
         return {name.strip() for names in _GLOBAL.findall(self.code) for name in names.split(b",")}
-
-
-class _Statements:
-    """Code in which the statements, known by `starts`, begin at `offsets`."""
-
-    def __init__(self, code: bytes, offsets: list[int], starts: list[int]) -> None:
-        self._code, self._bounds, self._starts = code, [*offsets, len(code)], starts
-        self._mentions: dict[bytes, list[int]] = {}
-
-    def mentioning(self, words: bytes) -> list[int]:
-        if words not in self._mentions:
-            is_indexed = len(self._mentions) > _SEARCHES_BEFORE_INDEX and _NAME.fullmatch(words)
-            self._mentions[words] = self._index.get(words, []) if is_indexed else self._search(words)
-        return self._mentions[words]
-
-    @cached_property
-    def _index(self) -> dict[bytes, list[int]]:
-        """A search for each of many names would take quadratic time."""
-        index: dict[bytes, list[int]] = {}
-        for start, bounds in zip(self._starts, pairwise(self._bounds), strict=True):
-            for name in set(_NAME.findall(self._code, *bounds)):
-                index.setdefault(name, []).append(start)
-        return index
-
-    def _search(self, words: bytes) -> list[int]:
-        found: list[int] = []
-        code, after = self._code, self._bounds[0]
-        while (position := code.find(words, after)) >= 0:
-            after = position + len(words)
-            if code[position - 1] not in _BEFORE_NO_NAME and code[after] not in _WORD_BYTES:
-                following = bisect_right(self._bounds, position)
-                found.append(self._starts[following - 1])
-                after = self._bounds[following]
-        return found
 
 
 @lru_cache(maxsize=64)

@@ -12,7 +12,6 @@ from doctor.model.imports import Imports
 from doctor.model.loading import NumpyUse
 from doctor.model.versions import numbers
 from doctor.probes.python.packages import Installed, Inventory
-from doctor.target import Target
 
 # The module that `import_array` or pybind11 asks for. Only code that knows NumPy 2 names `numpy._core`.
 NUMPY_MODULE = rb"numpy\.(?:_core[\w.]*|core\.(?:_multiarray_umath|multiarray))"
@@ -23,42 +22,36 @@ _NUMPY_2_ONLY = re.compile(r"numpy ?\(?(?:<[\d.]+,)? ?>=? ?2[^;]*$")
 
 def probe_numpy_1_extensions(inventory: Inventory, imports: Imports) -> tuple[NumpyUse, ...]:
     """One for each such package: if it has several, one of the files that are imported."""
-    return tuple(filter(None, (_use(inventory, entry, imports) for entry in _beside_numpy_2(inventory))))
+    numpy = next((entry.package for entry in inventory.active() if entry.package.name == "numpy"), None)
+    if not numpy or numbers(numpy.version) < (2,):
+        return ()
+    uses = (_use(inventory, entry, imports) for entry in inventory.active() if entry.package is not numpy)
+    return tuple(filter(None, uses))
 
 
 def scan_extensions(inventory: Inventory) -> None:
     """Read ahead, as if every extension module were imported. Some are named like plain libraries: libtriton.so."""
-    for entry in _beside_numpy_2(inventory):
-        modules = {}
-        for path in (path for path in entry.natives if path.endswith(".so") and not may_use_numpy(path)):
-            with suppress(OSError, ElfError):
-                if Symbols(read_elf(inventory.target.locate(path))).defines(f"PyInit_{os.path.basename(path)[:-3]}"):
-                    modules[path] = ""
-        _use(inventory, entry, Imports(compiled=modules))
+    modules = {}
+    for path in (path for path in inventory.owners if path.endswith(".so") and not may_use_numpy(path)):
+        with suppress(OSError, ElfError):
+            if Symbols(read_elf(inventory.target.locate(path))).defines(f"PyInit_{os.path.basename(path)[:-3]}"):
+                modules[path] = ""
+    probe_numpy_1_extensions(inventory, Imports(compiled=modules))
 
 
 def may_use_numpy(path: str) -> bool:
     return not _PLAIN_LIBRARY.match(os.path.basename(path))
 
 
-def _beside_numpy_2(inventory: Inventory) -> list[Installed]:
-    numpy = next((entry.package for entry in inventory.active() if entry.package.name == "numpy"), None)
-    others = (entry for entry in inventory.active() if entry.package is not numpy)
-    unsure = [entry for entry in others if not any(map(_NUMPY_2_ONLY.match, entry.package.requires))]
-    return unsure if numpy and numbers(numpy.version) >= (2,) else []
-
-
-def _numpy_modules_in(target: Target, path: str) -> set[str]:
-    return set(find_strings(target.locate(path), NUMPY_MODULE))
-
-
 def _use(inventory: Inventory, entry: Installed, imports: Imports) -> NumpyUse | None:
+    if any(map(_NUMPY_2_ONLY.match, entry.package.requires)):
+        return None
     target = inventory.target
     modules = [path for path in entry.natives if path in imports.compiled or may_use_numpy(path)]
     uses = []
     for path in sorted(modules, key=lambda path: entry.natives[path].size or 0):
         try:
-            names = inventory.once(path, partial(_numpy_modules_in, target, path))
+            names: set[str] = inventory.once(path, partial(set, find_strings(target.locate(path), NUMPY_MODULE)))
             is_late = names == {_OF_PYBIND11} and not any(find_strings(target.locate(path), _OF_IMPORT_ARRAY))
         except (OSError, ElfError):
             continue

@@ -19,7 +19,6 @@ from doctor.probes.running import Probes
 from doctor.rules.imports.failures import providers_of
 from doctor.rules.imports.modules import main_modules
 from doctor.rules.packages.requirements import Pin, all_pins, pins_below
-from doctor.target import Target
 
 from .own_modules import with_own_file
 from .packages import Inventory
@@ -27,15 +26,9 @@ from .requested import commands_of, outermost_modules, requested_packages
 from .scripts import Script
 
 
-def probe_imports(
-    target: Target,
-    inventory: Inventory,
-    scripts: Sequence[Script] = (),
-    required: Collection[str] = (),
-    probes: Probes | None = None,
-) -> Imports:
-    """`required` names packages that count as requested, whoever needs them. With `probes`, it also finds old calls."""
-    python, entries = inventory.python, list(inventory.active())
+def probe_imports(inventory: Inventory, scripts: Sequence[Script], required: Sequence[str], probes: Probes) -> Imports:
+    """`required` names packages that count as requested, whoever needs them."""
+    target, python, entries = inventory.target, inventory.python, list(inventory.active())
     if not python.path:
         return Imports()
     packages = Snapshot(environment=Environment(python, tuple(entry.package for entry in entries)))
@@ -54,7 +47,7 @@ def probe_imports(
     }
     wanted = [*(module for main in roots.values() for module in main), *(c.module for c in commands.values())]
     installed = _installed_modules(inventory, providers, pins, frozenset(() if scripts else _trusted(packages)))
-    prediction = _predict(target, inventory, installed, list(dict.fromkeys(wanted)), scripts)
+    prediction = _predict(inventory, installed, list(dict.fromkeys(wanted)), scripts)
 
     needed = {root: prediction.needed[root] for root in (*(s.path for s in scripts), *wanted)}
     certain = [module for modules in needed.values() for module in modules]
@@ -73,7 +66,7 @@ def probe_imports(
     )
     faults = _reportable(prediction.faults, imports, scripts, pins)
     imports = replace(imports, faults=tuple(with_own_file(fault, target) for fault in faults))
-    if scripts and probes:
+    if scripts:
         from doctor.probes.calls.probe import with_faults_of_scripts
 
         return with_faults_of_scripts(imports, scripts, prediction, probes)
@@ -81,9 +74,10 @@ def probe_imports(
 
 
 def _predict(
-    target: Target, inventory: Inventory, installed: InstalledModules, modules: list[str], scripts: Sequence[Script]
+    inventory: Inventory, installed: InstalledModules, modules: list[str], scripts: Sequence[Script]
 ) -> Prediction:
     """Python searches a script's directory first or, with no script, the working directory."""
+    target = inventory.target
     by_directory: dict[str, dict[str, bytes]] = {}
     for script in scripts:
         by_directory.setdefault(os.path.dirname(target.real_path(script.path)), {})[script.path] = script.code

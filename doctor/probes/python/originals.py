@@ -1,7 +1,6 @@
 """Compares files with the hashes that their installers recorded."""
 
 import base64
-import binascii
 import hashlib
 import os
 from collections.abc import Iterable, Mapping
@@ -54,5 +53,5 @@ def _hexadecimal(listed: Listed) -> str | None:
     algorithm, _, digest = listed.digest.partition("=")
     try:
         return base64.urlsafe_b64decode(f"{digest}==").hex() if algorithm == "sha256" else None
-    except (binascii.Error, ValueError):
+    except ValueError:
         return None
