@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from doctor.knowledge.training import DebuggingVariable, training_table
 from doctor.model.finding import Finding, Kind
+from doctor.model.readiness import ENOUGH_SHARED_MEMORY
 from doctor.model.remedy import Remedy, sh
 from doctor.model.snapshot import Snapshot
 from doctor.plugins import check
@@ -27,14 +28,12 @@ DEBUG_VARIABLE_SET = Kind(
     cure="Unset the variable, and remove the line that sets it.",
 )
 
-_ENOUGH_SHARED_MEMORY = 10**9  # a little less than the 1 GiB of --shm-size=1g, of which some may be in use
-
 
 @check(SHARED_MEMORY_SMALL.id)
 def shared_memory(snapshot: Snapshot) -> Iterator[Finding]:
     """The room in /dev/shm, where PyTorch or NCCL is installed."""
     memory = snapshot.readiness.shared_memory
-    if memory is None or (memory.writable and memory.free >= _ENOUGH_SHARED_MEMORY):
+    if memory is None or (memory.writable and memory.free >= ENOUGH_SHARED_MEMORY):
         return
     if torch := snapshot.environment.package("torch"):
         package, victim = torch.name, f"the data loader workers of {torch.label}"
@@ -45,7 +44,7 @@ def shared_memory(snapshot: Snapshot) -> Iterator[Finding]:
     size, free = f"{memory.size >> 20} MiB", f"{memory.free >> 20} MiB"
     if not memory.writable:
         fault, remedy = "is missing or not writable", "Mount a tmpfs on /dev/shm, with mode 1777."
-    elif memory.size < _ENOUGH_SHARED_MEMORY:
+    elif memory.size < ENOUGH_SHARED_MEMORY:
         fault, remedy = f"holds only {size}", _more_shared_memory(snapshot)
     else:
         fault = f"has only {free} free"

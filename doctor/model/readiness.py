@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from .host import Setting
 
+ENOUGH_SHARED_MEMORY = 10**9  # a little less than the 1 GiB of --shm-size=1g, of which some may be in use
 CUDA_HOOK = "doctor-cuda-home.pth"  # in site-packages; it points CUDA_HOME at the nvcc that a repair installed
 _CUDA_HOOK_START = "import os; os.environ['CUDA_HOME'] = "
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from doctor.model.finding import Finding, errors
 from doctor.model.gpu import GpuNeeds
 from doctor.model.log import Progress
+from doctor.model.readiness import ENOUGH_SHARED_MEMORY
 from doctor.model.remedy import Remedy, introduced
 from doctor.packages.docker.compose_file import DEFAULT_SHARED_MEMORY, ImageBuild, Service, read_compose_file
 from doctor.packages.docker.dockerfile import parse_dockerfile
@@ -23,7 +24,7 @@ from doctor.rules.nvidia.image_requirement import unmet_requirement
 from .amending import LineChange, amend, line_changes, with_advice
 from .base_images import NamedImage
 from .builds import cuda_runtimes, planned_builds
-from .image_building import PlayedStage, at_line
+from .image_building import SYSTEM_INSTALL, PlayedStage, at_line
 from .install import Install
 from .planner import Planner
 from .report import PreflightReport, install_notes, preflight_report
@@ -34,7 +35,6 @@ _DRIVER_PACKAGE = re.compile(
     r"|libcuda1(-\d+)?|cuda(-\d+-\d+)?"
 )
 _CHOOSES_VERSIONS = re.compile("(PIP|UV)_(CONSTRAINT|OVERRIDE|TORCH_BACKEND|EXCLUDE_NEWER|RESOLUTION)")
-_ENOUGH_SHARED_MEMORY = 10**9
 
 
 class ImageVerdict(Struct, frozen=True, kw_only=True):
@@ -157,9 +157,7 @@ def _commands(stage: Stage) -> list[ImageCommand]:
 def _driver_inside(stage: Stage) -> Iterator[Finding]:
     for command in _commands(stage):
         program = os.path.basename(command.words[0])
-        is_system_install = (
-            program in ("apt", "apt-get", "dnf", "yum", "microdnf", "zypper") and "install" in command.words
-        )
+        is_system_install = SYSTEM_INSTALL.match(" ".join(command.words))
         packages = [word for word in command.words if is_system_install and _DRIVER_PACKAGE.fullmatch(word)]
         runs = command.words[: 2 if program in ("sh", "bash") else 1]
         packages += [word for word in runs if re.search(r"NVIDIA-Linux.*\.run$", word)]
@@ -209,7 +207,7 @@ def _service_findings(service: Service, stage: Stage) -> Iterator[Finding]:
             remedy="Unless Docker's default runtime is nvidia, give the service "
             "`deploy: {resources: {reservations: {devices: [{driver: nvidia, count: all, capabilities: [gpu]}]}}}`.",
         )
-    if service.shared_memory is not None and service.shared_memory < _ENOUGH_SHARED_MEMORY:
+    if service.shared_memory is not None and service.shared_memory < ENOUGH_SHARED_MEMORY:
         is_default = service.shared_memory == DEFAULT_SHARED_MEMORY
         yield Finding(
             id="shared-memory-small",

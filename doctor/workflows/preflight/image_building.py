@@ -28,7 +28,7 @@ from .locks import wheel_lock_verdict
 from .planner import Planner
 from .verdict import Verdict
 
-_SYSTEM_INSTALL = re.compile(r"(\S*/)?(apt|apt-get|dnf|yum|microdnf|zypper) .*\binstall ")
+SYSTEM_INSTALL = re.compile(r"(\S*/)?(apt|apt-get|dnf|yum|microdnf|zypper) .*\binstall ")
 _CONDA_INSTALL = re.compile(r"(\S*/)?(conda|mamba|micromamba) (env )?(install|create|update) ")
 _LOCK_OF_COMMAND = {"uv sync": "uv.lock", "poetry install": "poetry.lock"}
 _PYTHON = re.compile(r"(?:python[= ]{0,2}|pyenv \w+ |python install )(3\.\d+)")
@@ -106,7 +106,7 @@ class PlayedStage:
             self._set_python(pip.python, is_guessed=False)
         elif re.search(r"(?i)conda|miniforge|\buv (venv|sync)", text) and not _CONDA_INSTALL.match(text):
             self.destination = replace(self.destination, python_is_guessed=True)
-        if _SYSTEM_INSTALL.match(text) or _CONDA_INSTALL.match(text) or re.search(r"cuda\S*\.run\b", text):
+        if SYSTEM_INSTALL.match(text) or _CONDA_INSTALL.match(text) or re.search(r"cuda\S*\.run\b", text):
             self._add_cuda(command.words)
         try:
             self._play(command, pip)
