@@ -20,7 +20,7 @@ from doctor.model.snapshot import Snapshot
 from doctor.packages.code import is_script, outside_imports, repository_of
 from doctor.packages.namesakes import CAUTION, namesakes
 from doctor.packages.platforms import platform_of
-from doctor.packages.resolved import Resolved
+from doctor.packages.resolved import Resolved, find_package
 from doctor.packages.specification import Specification
 from doctor.system.programs import ToolError, run_tool
 from doctor.system.sandbox import Sandbox
@@ -85,8 +85,8 @@ def namesakes_for(command: Sequence[str], snapshot: Snapshot, environ: Mapping[s
 
 
 def with_caution(cure: Fix, offered: Sequence[Resolved]) -> Fix:
-    pins = {pin for action in cure.actions if isinstance(action, ChangePackages) for pin in action.install}
-    notes = [f"This takes {package.label}, {CAUTION}." for package in offered if package.pin in pins]
+    pins = (pin for action in cure.actions if isinstance(action, ChangePackages) for pin in action.install)
+    notes = [f"This takes {pin}, {CAUTION}." for pin in pins if find_package(offered, pin.partition("=")[0])]
     return replace(cure, tier="risky", notes=(*cure.notes, *notes)) if notes else cure
 
 

@@ -100,3 +100,11 @@ def test_a_dependency_without_a_wheel_is_built_in_the_sandbox_and_is_risky(shop,
 def test_a_name_that_an_added_package_lacks_is_not_blamed_on_the_program(index, bench):
     result = bench.fix("--yes", "--", bench.python, index.script("import yaml\nfrom yaml import gone"))
     assert result.status == 1 and "imports no installed package" not in " ".join(result.text.split())
+
+
+def test_a_namesake_stays_while_the_search_goes_back(shop, bench):
+    for version, day, code in (("3.0", "2019-01-01", "old = 1"), ("4.0", "2023-01-01", "")):
+        shop.publish("tqdm", version, day, code)
+    shop.publish("rare-graphs", "1.0", "2023-06-01", "from tqdm import old as Graph")
+    result = bench.fix("--yes", "--risky", "--", bench.python, shop.script("from rare_graphs import Graph"))
+    assert (result.status, shop.versions()) == (0, {"tqdm": "3.0", "rare_graphs": "1.0"}), result.text

@@ -95,6 +95,7 @@ class DaySearch:
         present = self._space.versions
         versions = {name: one for name, one in hint.versions.items() if not self._space.obstacle([name])}
         constraints = {name: f"=={one}" for name, one in versions.items() if one != present.get(name)}
+        self._needed |= {name: f"<={one}" for name, one in versions.items() if name not in present}  # on all days
         days = [hint.day] if hint.day else []
         if constraints and not hint.day:
             yield self._attempt(constraints, self._space.large, hint.reason)
