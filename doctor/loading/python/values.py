@@ -65,8 +65,8 @@ class ExceptionClass(Symbolic, frozen=True):
     @classmethod
     def built_in(cls, name: str) -> "ExceptionClass | None":
         found = getattr(builtins, name, None)
-        is_exception = isinstance(found, type) and issubclass(found, BaseException)
-        return cls(tuple(base.__name__ for base in found.__mro__)) if found and is_exception else None
+        lineage = found.__mro__ if isinstance(found, type) and issubclass(found, BaseException) else ()
+        return cls(tuple(base.__name__ for base in lineage)) if lineage else None
 
 
 class Raised(Exception):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from doctor.loading.python.values import ExceptionClass
 from tests.support.repairs import write
 
 START = "import functools, importlib.metadata, importlib.util, operator, os, platform, re, sys\nimport lib\n"
@@ -93,3 +94,10 @@ def test_what_can_be_computed_is_decided_as_python_does(verdicts):
 
 def test_what_cannot_be_computed_raises_no_alarm(verdicts):
     assert {case: outcome for case, outcome in verdicts(FALSE).items() if any(outcome)} == {}
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_truth_of_not_implemented_is_never_asked():
+    """From Python 3.14 that raises, and the whole model would fail on any package that names it."""
+    assert ExceptionClass.built_in("NotImplemented") is None
+    assert ExceptionClass.built_in("KeyError").names[:2] == ("KeyError", "LookupError")
