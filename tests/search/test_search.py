@@ -54,6 +54,16 @@ def test_a_package_that_must_follow_goes_no_further_back_than_the_day(shop, benc
     assert shop.versions() == {"app": "1.0", "lib": "1.0", "helper": "1.0", "base": "1.0"}
 
 
+def test_a_dependency_whose_releases_of_that_day_are_deleted_takes_its_first(shop, bench):
+    for version, day, code in (("1.5", "2024-06-01", "old = 1"), ("2.0", "2025-01-01", "")):
+        shop.publish("lib", version, day, code)
+    shop.publish("app", "1.0", "2023-02-01", "from lib import old", ["lib"])
+    shop.publish("app", "2.0", "2025-02-01", "import lib", ["lib"])
+    shop.install("app==1.0", "lib==2.0")
+    result = bench.fix("--yes", "--verbose")
+    assert shop.versions() == {"app": "1.0", "lib": "1.5"} and "Trying the versions of February 2023" in result.text
+
+
 def test_a_private_packages_constraint_holds_so_the_package_itself_moves_as_a_risky_cure(shop, bench):
     shop.drifted()
     write(bench.site / "inhouse/__init__.py")

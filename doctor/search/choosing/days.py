@@ -53,13 +53,15 @@ class DaySearch:
             if hint.binding:
                 return
         failing = self._failing_package()
-        if failing and self._is_held_back(failing):
+        pinned = {failing} if failing and self._is_held_back(failing) else set()
+        if failing and pinned:
             yield from self._days_of(failing)
         elif failing:  # one of its dependencies may be what is old
             yield from (self._attempt({}, guard | {failing}, day=self._now) for guard in self.guards())
-        yield from self._strides()
+        yield from self._strides(kept_today=self._space.large | pinned)
         if failing:
             yield from self._days_of(failing)
+            yield self._attempt({}, self._space.large, day=self._now)
         # Gigabytes are fetched only if the failure passes through the framework, or lacks a name of unknown origin.
         moving = self._past.release_days
         unknown = () if self._failure.is_past_the_imports else self._space.large
@@ -131,13 +133,13 @@ class DaySearch:
                     break
             yield self._attempt({}, kept, day=self._now)
 
-    def _strides(self) -> Iterator[Tried | None]:
+    def _strides(self, kept_today: Collection[str]) -> Iterator[Tried | None]:
         """Ever further back, then today, and then between them: first where the failure changes."""
         failures: dict[float, TrialFailure | None] = {0.0: self._failure}
         strides = _STRIDES if self._failure.is_past_the_imports else (*_STRIDES, _TO_THE_FIRST_WHEELS)
         for step in range(_MOST_DAYS):
             if step == len(_STRIDES):
-                yield self._attempt({}, self._space.large, day=self._now)
+                yield self._attempt({}, kept_today, day=self._now)
             years = strides[step] if step < len(strides) else _middle_of_a_gap(failures)
             if years is None:
                 return

@@ -38,6 +38,7 @@ class Past:
             if not following:
                 break
             moving |= following
+        then |= self._lowest(dict.fromkeys(self._deleted_since(day, moving.difference(then)), ""))
         then |= self._oldest_allowed(then, moving.union(wanted))
         # What did not exist yet came with a later release of another package, and nothing of that day imports it.
         resolver = self._resolver.ignoring(moving - then.keys() - space.with_dependencies(kept))
@@ -68,6 +69,11 @@ class Past:
         then |= self._lowest(dict.fromkeys(used.difference(then), ""))
         # A step back moves nothing forward.
         return then | {name: present[name] for name in then if is_older(present.get(name), then[name])}
+
+    def _deleted_since(self, day: datetime, absent: set[str]) -> list[str]:
+        """The index has no release of these for that day, yet an older package needs them. So it is with jaxlib."""
+        older = {name for name, released in self.release_days.items() if released and released <= day}
+        return [name for name in absent if any(by in older for by, _ in self._space.limits_on(name))]
 
     def _oldest_allowed(self, then: Mapping[str, str], moving: set[str]) -> dict[str, str]:
         """For the packages whose version of the day is too old for a package that stays."""

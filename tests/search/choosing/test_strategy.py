@@ -191,6 +191,19 @@ def test_a_recent_day_from_the_history_does_not_upgrade_what_the_user_pinned(see
     assert list(cure.trial.versions) == ["p1"]
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_pinned_package_is_upgraded_only_after_the_days_between_two_failures(seed):
+    world = World(seed)
+    pinned = world.installed["p0"] = world.on("p0", 4.5)
+    first, last = Version(world.on("p1", 3.2)), world.on("p1", 2.8)
+
+    def fault(versions):
+        failure = {"message": "too old"} if Version(versions["p1"]) < first else needs({"p1": last})(versions)
+        return None if Version(versions["p0"]) > Version(pinned) else failure and failure | {"importers": ("p0",)}
+
+    assert world.search(fault, requested=frozenset({"p0"})).trial.versions == {"p1": last}
+
+
 def test_a_binding_day_is_the_only_one():
     world = World(1)
     hints = (Hint(reason="that day", day=NOW - timedelta(days=730), binding=True),)
