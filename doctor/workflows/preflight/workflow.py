@@ -18,6 +18,7 @@ from doctor.packages.index.wheels import MAX_DOWNLOAD_GB, WheelReader
 from doctor.probes.collect import collect_machine
 from doctor.probes.python.interpreter import probe_interpreter
 from doctor.rules.nvidia.stated import with_stated_hardware
+from doctor.rules.wording import listing
 from doctor.target import Target, this_machine
 
 from .amending import amend, line_changes, with_advice
@@ -101,7 +102,11 @@ def _environment_report(path: str, planner: Planner, progress: Progress) -> Pref
     needs = replace(needs, pip=with_local_projects(needs.pip, planner.environ))
     action = environment_action("", needs, file.channels, destination)
     verdict, planner, _ = lock_and_judge(action, needs, planner, progress)
-    return _report(path, verdict, planner)
+    report = _report(path, verdict, planner)
+    if unjudged := [name for name in file.newest_build_of if not verdict.install.package(name)]:
+        note = f"This leaves out {listing(unjudged)}. `doctor onboard --dry-run` chooses that build, and judges it."
+        return replace(report, notes=(*report.notes, note))
+    return report
 
 
 def _report(path: str, verdict: Verdict, planner: Planner) -> PreflightReport:

@@ -90,6 +90,8 @@ def test_an_environment_is_solved_by_conda_and_then_by_uv(judge, tmp_path):
     report = judge(text, "environment.yml", gpu="RTX 5090", python="3.9")
     assert versions(report) == {"python": "3.11.9", "pip": "24", "torch": "1.13.1"}
     only(report.findings, "gpu-arch-unsupported", "environment.yml:5")
+    profile = judge(text + "\ndoctor: {newest_build_of: [tensorflow]}", "environment.yml", python="3.9")
+    assert any("leaves out tensorflow" in note for note in profile.notes)
 
 
 @pytest.mark.parametrize(
