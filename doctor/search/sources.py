@@ -85,8 +85,8 @@ class _Wheels:
                 raise
             packages = solve_with_archives(uv, request, platform_of(self._snapshot))
             # Compiling takes minutes. An old release's dependency, such as pyarrow 3, is not worth that for one trial.
-            asked = set(map(required_name, request.requirements))
-            if any(package.other_wheel or (package.languages and package.name not in asked) for package in packages):
+            may_compile = any(required_name(line) not in self._versions for line in request.requirements)
+            if any(package.other_wheel or (package.languages and not may_compile) for package in packages):
                 raise
             return packages
 

@@ -75,15 +75,17 @@ def test_a_namesake_is_tried_only_with_risky(index, bench):
     assert "stranger's" in result.text
 
 
-def test_no_trial_waits_for_the_compiling_of_a_mere_dependency(shop, bench):
+def test_no_trial_waits_for_the_compiling_of_an_older_releases_dependency(shop, bench):
     require_sandbox(bench.root / "probe", bench.environ)
     write(bench.root / "legacy-1.0/kernel.c")
     write(bench.root / "legacy-1.0/meson.build")
     shop.publish_legacy()
     shop.publish("tool", "1.0", "2023-01-01", BACKEND.format(trace=str(bench.home / "trace")))
     shop.publish("tqdm", "4.0", "2023-01-01", "import legacy", ["legacy"])
+    shop.publish("tqdm", "5.0", "2026-01-01", "raise ImportError")
+    shop.install("tqdm==5.0")
     result = bench.fix("--yes", "--risky", "--", bench.python, shop.script("import tqdm"))
-    assert result.status == 1 and not shop.versions() and "legacy" in result.text
+    assert result.status == 1 and shop.versions() == {"tqdm": "5.0"}
 
 
 def test_a_dependency_without_a_wheel_is_built_in_the_sandbox_and_is_risky(shop, bench):

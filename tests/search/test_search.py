@@ -64,6 +64,16 @@ def test_a_dependency_whose_releases_of_that_day_are_deleted_takes_its_first(sho
     assert shop.versions() == {"app": "1.0", "lib": "1.5"} and "Trying the versions of February 2023" in result.text
 
 
+def test_a_dependency_that_its_dependent_rules_out_moves_and_the_dependent_stays(shop, bench):
+    for version, day in (("1.0", "2021-01-01"), ("2.0", "2024-01-01")):
+        shop.publish("base", version, day, f"v{version[0]} = 1")
+        shop.publish("lib", version, day, f"from base import v{version[0]}", [f"base=={version}"])
+        shop.publish("app", version, day, "import lib", [f"lib>={version}", f"base>={version}"])
+    shop.install("app==2.0", "lib==1.0", "base==2.0")
+    assert bench.fix("--yes", "--risky", "--", bench.python, shop.script("import lib")).status == 0
+    assert shop.versions() == {"app": "2.0", "lib": "2.0", "base": "2.0"}
+
+
 def test_a_private_packages_constraint_holds_so_the_package_itself_moves_as_a_risky_cure(shop, bench):
     shop.drifted()
     write(bench.site / "inhouse/__init__.py")

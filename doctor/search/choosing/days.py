@@ -83,6 +83,9 @@ class DaySearch:
             host_version = self._space.versions[failure.host]
             for constraints in self._resolver.extension_releases(failure.suspects[0], failure.host, host_version):
                 yield self._attempt(constraints, kept)
+        versions = {name: self._space.versions.get(name) for name in failure.importers if name not in kept}
+        if ruled_out := [name for name, one in versions.items() if one and self._space.objecting_to(name, one)]:
+            yield self._attempt(dict.fromkeys(ruled_out, ""), kept)  # its dependents say which releases will do
         if failure.missing or failure.broken_pins:
             # A framework does not move to suit its extension.
             pins = {
@@ -100,7 +103,9 @@ class DaySearch:
         self._needed |= {name: f"<={one}" for name, one in versions.items() if name not in present}  # on all days
         days = [hint.day] if hint.day else []
         if constraints and not hint.day:
-            yield self._attempt(constraints, self._space.large, hint.reason)
+            yield (attempt := self._attempt(constraints, self._space.large, hint.reason))
+            if attempt and attempt.failure and constraints.keys().isdisjoint(present):
+                self._failure = attempt.failure  # every day has these packages, so this is what the days must cure
             days = sorted(day + _AFTER_RELEASE[0] for day in self._catalog.release_days(versions).values() if day)
         for day in days[-1:]:  # as a step back: a release that is older than the day was there on that day too
             yield self._attempt(constraints, self._space.large, hint.reason, day, series_back=1)
