@@ -17,7 +17,7 @@ _PACKAGE_DIRECTORY = re.compile(r".*?[/\\](site|dist)-packages[/\\][^/\\]+")
 def undo_lines(report: UndoReport) -> list[str]:
     if report.undone is None:
         return ["There is nothing to undo."]
-    lines, command = report.leftovers, f"doctor undo {report.undone}"
+    lines, command = [], f"doctor undo {report.undone}"
     if report.set_aside:
         lines.append(f"`{command} --discard` deletes them.")
     if report.kept:
@@ -26,7 +26,8 @@ def undo_lines(report: UndoReport) -> list[str]:
         lines.append(f"To leave it as it is, run `{command} --discard`.")
     else:
         lines.append("It is undone.")
-    return [line for text in lines for line in wrap(text, "", "  ")]
+    # A path may hold a space, and must stay whole.
+    return [*map(printable, report.leftovers), *(line for text in lines for line in wrap(text, "", "  "))]
 
 
 def discard_lines(report: DiscardReport) -> list[str]:

@@ -154,7 +154,7 @@ def test_undo_restores_everything_after_a_kill_at_any_point_of_a_restore(user, m
     monkeypatch.setattr("os.environ", bench.environ)
     planned = api.plan_restore(bench.python)
     # The probes only read, and would take most of the time.
-    for module in ("repair.actions.layout", "snapshots.history.timeline"):
+    for module in ("repair.actions.layout", "probes.python.interpreter"):
         monkeypatch.setattr(f"doctor.{module}.probe_interpreter", lambda *_: planned.snapshot.environment.python)
     monkeypatch.setattr("doctor.repair.plans.collect", lambda *_: planned.snapshot)
     monkeypatch.setattr("doctor.repair.verify.Verification.__call__", lambda _: "")
