@@ -1,13 +1,11 @@
 """Survives a mount that never answers. No system call on it can be interrupted, so its thread is left behind."""
 
-import functools
 import os
 import re
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from threading import Thread
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from doctor.model.errors import DoctorError
 
@@ -18,10 +16,15 @@ _MOST_UNRESPONSIVE = 4
 Result = TypeVar("Result")
 
 
-class cached_property(functools.cached_property[Result]):
+class cached_property(Generic[Result]):
+    """Up to Python 3.11, that of functools has one lock for all instances, which a thread left behind would keep."""
+
     def __init__(self, compute: Callable[[Any], Result]) -> None:
-        super().__init__(compute)
-        self.lock = nullcontext()  # up to Python 3.11 all instances share one, and a thread left behind would keep it
+        self._compute = compute
+
+    def __get__(self, instance: object, owner: type | None = None) -> Result:
+        value = vars(instance)[self._compute.__name__] = self._compute(instance)
+        return value
 
 
 def patiently(target: Target, work: Callable[[], Result]) -> Result:

@@ -87,13 +87,12 @@ class Bindings(ABC):
 
     def binds(self, name: str) -> bool:
         """Whether a statement other than a definition may bind it."""
-        statements = self.source.mentioning(name.encode())
-        return any(self._may_bind(start, name) for start in statements if not self.source.definition_at(start))
+        return any(self._may_bind(start, name) for start in self.source.mentions_outside_definitions.of(name.encode()))
 
     def _look_up(self, name: str, before: int) -> Value:
         if name.encode() in self.source.declared_global:
             return MAYBE
-        mentions = self.source.mentioning(name.encode())
+        mentions = self.source.binding_statements(name.encode())
         start, value = self._latest_binding(name, mentions, bisect_left(mentions, before))
         if not start:
             return ABSENT if name == "__all__" else self._from_stars(name, before)
@@ -124,7 +123,7 @@ class Bindings(ABC):
             frame = self.frame(start)
             frame.bind_import(line._replace(names=[n for n in line.names if name in (n[1], n[0].partition(".")[0])]))
             return frame.variables
-        if self.source.text.startswith(b"@", start) or not self._may_bind(start, name):
+        if self.source.code.startswith(b"@", start) or not self._may_bind(start, name):
             return {}
         return ran.variables if (ran := self.run(start)) else {name: MAYBE}
 
@@ -151,7 +150,7 @@ class Bindings(ABC):
         if not isinstance(value, MUTABLE):
             return value
         if name not in self._changes:
-            uses = ((start, source.text_of(start).split(word)[1:]) for start in source.mentioning(word))
+            uses = ((start, source.text_of(start).split(word)[1:]) for start in source.mentions.of(word))
             self._changes[name] = [start for start, rests in uses if any(map(_CHANGE.match, rests))]
         changes = self._changes[name]
         if len(changes) > _MOST_CHANGES or any(map(source.definition_at, changes)):
@@ -162,8 +161,8 @@ class Bindings(ABC):
     def _stars(self, name: str, before: int) -> list[tuple[str, bool]]:
         """The origins of `import *` in the order in which to ask them for `name`, and whether each is certain."""
         stars: list[tuple[str, bool]] = []
-        for start in self.source.mentioning(b"import *"):
-            if start >= before or self.source.definition_at(start):
+        for start in self.source.mentions_outside_definitions.of(b"import *"):
+            if start >= before:
                 continue
             if line := self.source.import_at(start):
                 stars.append((line.absolute(self.module.package), True))

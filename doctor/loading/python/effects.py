@@ -8,6 +8,8 @@ from msgspec import Struct
 from .operations import MUTATORS
 from .source import ImportLine, import_line
 
+_WITHOUT_EFFECT = frozenset({ast.Constant, ast.Load, ast.Store})  # most nodes are these
+
 
 class Effects(Struct):
     bound: set[str] = set()  # names that are bound or deleted
@@ -24,7 +26,7 @@ def effects_of(nodes: Iterable[ast.AST]) -> Effects:
         while isinstance(node, ast.Attribute):
             node = node.value
         match node:
-            case ast.Constant() | ast.Lambda():
+            case ast.Lambda():
                 continue
             case ast.Name():
                 if not isinstance(node.ctx, ast.Load):
@@ -46,7 +48,7 @@ def effects_of(nodes: Iterable[ast.AST]) -> Effects:
             case ast.Call(func=ast.Attribute(attr=method)) if method in MUTATORS:
                 effects.changed.add(_root_name(node.func))
         in_loop = in_loop or isinstance(node, ast.For | ast.While)
-        pending += [(child, in_loop) for child in ast.iter_child_nodes(node)]
+        pending += [(child, in_loop) for child in ast.iter_child_nodes(node) if type(child) not in _WITHOUT_EFFECT]
     return effects
 
 

@@ -131,7 +131,7 @@ class ModuleNames(Bindings):
         # The pattern is slow, so it gets only the lines that have a sign of it.
         lines = (line for sign in _SIGNS_OF_UNSEEN for line in source.lines_with(sign))
         places = (found.start() for line in lines for found in _BINDS_UNSEEN.finditer(source.code, *line))
-        starts = map(source.start_of, filter(source.is_code, places))
+        starts = map(source.start_of, filter(source.bare.is_code, places))
         return any(source.definition_at(start) != ("def", "__getattr__") for start in starts)
 
     def _ask(self, getter: Function, name: str, asker: Frame) -> Value:

@@ -9,17 +9,18 @@ import re
 import warnings
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import pairwise
 from typing import NamedTuple
 
 from doctor.target.patience import cached_property
 
+from .mentions import Mentions
+from .strings import BareCode
+
 END = 1 << 62  # a position after every statement
 MOST_PARSED = 1 << 20  # bytes of one file. Their syntax tree takes a hundred times as much memory.
 _LEAST_CHARGED = 64  # for a statement, since each has its own costs
-_SHORT_STRING = rb'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|' + rb"'[^'\\\n]*(?:\\.[^'\\\n]*)*'"
-_PLAIN_CODE = re.compile(rb"""[^"'#]*(?:(?:%s)[^"'#]*){0,200}""" % _SHORT_STRING)
-_CONTINUATION = re.compile(rb"\\\n")
 _NEW_STATEMENT = re.compile(rb"\n(?=[^\s#)\]}])(?!(?:else|elif|except|finally)\b)")
 _IMPORT = re.compile(rb"(?:from +[\w. ]+ )?import\b *(?:\([\w\s,]*(?:#.*\n[\w\s,]*)*\) *|[\w.,* ]+)(?=[#\n])")
 _ANY_IMPORT = re.compile(rb"[\n;] *(%s)" % _IMPORT.pattern.replace(rb"[#\n]", rb"[#\n;]"))
@@ -28,22 +29,20 @@ _ACTIVE = re.compile(
     % _IMPORT.pattern
 )
 _IMPORTS = re.compile(rb"import(?<!\wimport)\b")
-_BINDING_KEYWORD = re.compile(rb"import |def |class ")
+_WORD = re.compile(rb"[\w\x80-\xff]+")
+_BOUND_BY_KEYWORD = re.compile(rb"import .*|def +%s|class +%s" % (_WORD.pattern, _WORD.pattern))
+_NOT_ONLY_USED = re.compile(rb"""\n *#.*|attr\(%s,|(?:from |[."'])%s|%s[.(]|(%s)""" % ((_WORD.pattern,) * 4))
 _RAISES = re.compile(rb"raise(?<!\wraise) ")
 _IMPORTING_FUNCTIONS = (b"__import__", b"import_module")
 _IMPORTER_ALIAS = re.compile(rb"import_module as (\w+)")
 _CALLED = re.compile(rb"\b(\w+)\(")
 _PLAIN_CALL = re.compile(rb"\n *[\w.]+\(\)")
 _NEVER_RUNS = re.compile(rb"if (?:(?:\w+\.)?TYPE_CHECKING|__name__ == .__main__.):")
-_NAME = re.compile(rb"""(?<![\w.'"])\w+""")
-_SEARCHES_BEFORE_INDEX = 200
 _DEFINITION = re.compile(rb"(?:async +)?(def|class) +(\w+)")
 _IMPORT_KEYWORD = re.compile(r"(?:^| )import\b")
 _COMMENT = re.compile(r"#.*")
 _GLOBAL = re.compile(rb"global ([\w, ]+)")
 _FUNCTION = re.compile(rb"(\n( *)(?:async )?def [^:]{0,4000}(?::(?! *[#\n])[^:]{0,4000}){0,200}:).*(?:\n+\2[ \t].*)*")
-_WORD_BYTES = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")
-_BEFORE_NO_NAME = _WORD_BYTES | frozenset(b".'\"")
 
 
 class ImportLine(NamedTuple):
@@ -82,25 +81,28 @@ def imports_in(text: bytes) -> list[ImportLine]:
 
 
 class Source:
-    """A statement is known by `start`, its position in `text`."""
+    """A statement is known by `start`, its position in `code`."""
 
     def __init__(self, content: bytes, when_too_large: Callable[[], object] = lambda: None) -> None:
         self._when_too_large, self._parsed_bytes = when_too_large, 0
         content = content.removeprefix(b"\xef\xbb\xbf")
         if b"\r" in content:
             content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        self.text = b"\n" + content + b"\n"
+        self.text = b"\n%s\n" % content
         self._parsed: dict[int, list[ast.stmt] | None] = {}
         self._ends: dict[int, int] = {}
-        self._mentions: dict[bytes, list[int]] = {}
+        self._bindable: dict[int, set[bytes]] = {}
+
+    @cached_property
+    def bare(self) -> BareCode:
+        return BareCode(self.text)
 
     @cached_property
     def code(self) -> bytes:
-        """The text with its long strings blanked and its continued lines joined. Every position stays the same."""
-        return _CONTINUATION.sub(_joined, _without_long_strings(self.text))
+        return self.bare.code
 
     def line_at(self, start: int) -> int:
-        return self.text.count(b"\n", 0, start)
+        return self.text.count(b"\n", 0, self.bare.in_text(start))
 
     def active_statements(self) -> Iterator[tuple[int, ImportLine | None]]:
         """The top-level imports, read already, and the other statements that may import or raise."""
@@ -148,7 +150,7 @@ class Source:
         return self.statements[max(bisect_right(self.statements, position) - 1, 0)] if self.statements else 0
 
     def text_of(self, start: int) -> bytes:
-        return self.text[start : self.end_of(start)]
+        return self.text[self.bare.in_text(start) : self.bare.in_text(self.end_of(start))]
 
     def parse(self, start: int) -> list[ast.stmt] | None:
         """None where the doctor's Python cannot read it, or it is too much. Lines count from the statement's first."""
@@ -163,7 +165,7 @@ class Source:
 
     def definition_at(self, start: int) -> tuple[str, str] | None:
         """("def" or "class", its name), for a statement that is one."""
-        found = _DEFINITION.match(self.text, start)
+        found = _DEFINITION.match(self.code, start)
         return (found[1].decode(), found[2].decode()) if found else None
 
     def class_header(self, start: int) -> ast.stmt | None:
@@ -174,39 +176,33 @@ class Source:
     def decorators_of(self, start: int) -> Iterator[ast.expr | None]:
         """None for one that cannot be read."""
         index = bisect_right(self.statements, start) - 2
-        while index >= 0 and self.text.startswith(b"@", self.statements[index]):
+        while index >= 0 and self.code.startswith(b"@", self.statements[index]):
             nodes = parse(self.text_of(self.statements[index])[1:])
             yield nodes[0].value if nodes and isinstance(nodes[0], ast.Expr) else None
             index -= 1
 
-    def mentioning(self, words: bytes) -> list[int]:
-        """The top-level statements in which these whole words stand, other than after a dot or a quote."""
-        if words not in self._mentions:
-            is_indexed = len(self._mentions) > _SEARCHES_BEFORE_INDEX and _NAME.fullmatch(words)
-            self._mentions[words] = self._index.get(words, []) if is_indexed else self._search(words)
-        return self._mentions[words]
+    def binding_statements(self, name: bytes) -> list[int]:
+        """The top-level statements that may bind this name: its definitions, and the others that mention it."""
+        mentions = self.mentions_outside_definitions.of(name)
+        return sorted([*mentions, *self._definitions[name]]) if name in self._definitions else mentions
 
     @cached_property
-    def _index(self) -> dict[bytes, list[int]]:
-        """A search for each of many names would take quadratic time."""
-        index: dict[bytes, list[int]] = {}
-        for start in self.statements:
-            for name in set(_NAME.findall(self.code, start, self.end_of(start))):
-                index.setdefault(name, []).append(start)
-        return index
+    def mentions(self) -> Mentions:
+        return Mentions({start: self.code[start:end] for start, end in pairwise([*self.statements, len(self.code)])})
 
-    def _search(self, words: bytes) -> list[int]:
-        found: list[int] = []
-        position = self.code.find(words)
-        while position >= 0:
-            after = position + len(words)
-            if self.code[position - 1] not in _BEFORE_NO_NAME and self.code[after] not in _WORD_BYTES:
-                index = bisect_right(self.statements, position) - 1
-                if index >= 0:
-                    found.append(self.statements[index])
-                    after = self.statements[index + 1] if index + 1 < len(self.statements) else len(self.code)
-            position = self.code.find(words, after)
-        return found
+    @cached_property
+    def mentions_outside_definitions(self) -> Mentions:
+        """Most of a module is functions and classes, and each of those binds only its own name."""
+        skipped = {start for starts in self._definitions.values() for start in starts}
+        spans = pairwise([*self.statements, len(self.code)])
+        return Mentions({start: self.code[start:end] for start, end in spans if start not in skipped})
+
+    @cached_property
+    def _definitions(self) -> dict[bytes, list[int]]:
+        definitions: dict[bytes, list[int]] = {}
+        for found in filter(None, map(partial(_DEFINITION.match, self.code), self.statements)):
+            definitions.setdefault(found[2], []).append(found.start())
+        return definitions
 
     def outside_functions(self, start: int | None = None) -> bytes:
         """Roughly the code that an import executes, of one statement or of all. It serves only to find suspects."""
@@ -214,10 +210,12 @@ class Source:
         return _without_function_bodies(code) if b"def " in code else code
 
     def may_bind(self, start: int, name: bytes) -> bool:
-        """A quick look, to spare parsing a statement that only calls the name or takes its attributes."""
-        code = self.outside_functions(start)
-        uses = code.count(name + b".") + code.count(name + b"(")
-        return code.count(name) > uses or (uses > 0 and bool(_BINDING_KEYWORD.search(code)))
+        """A quick look, to spare parsing a statement that only calls the name or uses its attributes."""
+        if start not in self._bindable:
+            code = self.outside_functions(start)
+            after_keywords = _WORD.findall(b" ".join(_BOUND_BY_KEYWORD.findall(code)))
+            self._bindable[start] = {*_NOT_ONLY_USED.findall(code, 0, MOST_PARSED), *after_keywords}
+        return name in self._bindable[start] or self.end_of(start) - start > MOST_PARSED
 
     def lines_with(self, text: bytes) -> Iterator[tuple[int, int]]:
         """Where each line that holds this text starts and ends."""
@@ -226,17 +224,16 @@ class Source:
             end = self.code.find(b"\n", position) + 1 or len(self.code)
             yield self.code.rfind(b"\n", 0, position), end
 
-    def is_code(self, position: int) -> bool:
-        """False in a string or a comment."""
-        return bool(_PLAIN_CODE.fullmatch(self.code, self.code.rfind(b"\n", 0, position) + 1, position))
-
     @cached_property
     def statements(self) -> list[int]:
         return [found.end() for found in _NEW_STATEMENT.finditer(self.code)]
 
     @cached_property
     def _importers(self) -> dict[bytes, bool]:
-        return dict.fromkeys((*_IMPORTING_FUNCTIONS, *_IMPORTER_ALIAS.findall(self.text)), True)
+        aliases = (
+            name for line in self.lines_with(b"import_module as ") for name in _IMPORTER_ALIAS.findall(self.code, *line)
+        )
+        return dict.fromkeys((*_IMPORTING_FUNCTIONS, *aliases), True)
 
     @cached_property
     def _functions(self) -> dict[bytes, int]:
@@ -255,40 +252,6 @@ class Source:
 @lru_cache(maxsize=64)
 def _without_function_bodies(code: bytes) -> bytes:
     return b"".join(_FUNCTION.split(code))
-
-
-def _joined(continuation: re.Match[bytes]) -> bytes:
-    """A backslash continues a line, except in a comment."""
-    code, end = continuation.string, continuation.start()
-    plain = _PLAIN_CODE.match(code, code.rfind(b"\n", 0, end) + 1, end)
-    return continuation[0] if plain and code.startswith(b"#", plain.end()) else b"  "
-
-
-def _without_long_strings(text: bytes) -> bytes:
-    """With spaces in place of each string in triple quotes, where a line may look like a statement."""
-    pieces: list[bytes] = []
-    done = 0
-    # With both kinds of quotes at its end, each search finds something.
-    double, single = (marked := text + b"\"\"\"'''").find(b'"""'), marked.find(b"'''")
-    while (start := min(double, single)) < len(text):
-        after, line = start + 1, max(done, text.rfind(b"\n", 0, start) + 1)
-        if text[line:start].isspace() or _PLAIN_CODE.fullmatch(text, line, start):
-            after = _end_of_string(text, start, text[start : start + 3])
-            pieces += text[done:start], b"0".ljust(after - start)
-            done = after
-        double = marked.find(b'"""', after) if double < after else double
-        single = marked.find(b"'''", after) if single < after else single
-    return b"".join([*pieces, text[done:]])
-
-
-def _end_of_string(text: bytes, start: int, quote: bytes) -> int:
-    end = text.find(quote, start + len(quote))
-    while end >= 0 and text[end - 1] == ord("\\"):
-        inside = text[start:end]
-        if (len(inside) - len(inside.rstrip(b"\\"))) % 2 == 0:
-            break
-        end = text.find(quote, end + 1)
-    return end + len(quote) if end >= 0 else len(text) - 1
 
 
 @lru_cache(maxsize=2048)

@@ -17,7 +17,7 @@ def suspect_statements(frame: Frame, imports: Iterable[ImportLine], peek: Peek) 
     source = frame.names.source
     bound = dict(_modules_bound_by(imports, frame)) | frame.variables
     modules = {alias: module for alias, value in bound.items() if value and (module := _judged_module(value, frame))}
-    modules = {alias: module for alias, module in modules.items() if f"{alias}.".encode() in source.text}
+    modules = {alias: module for alias, module in modules.items() if f"{alias}.".encode() in source.code}
     if not modules:
         return []
     text = source.outside_functions()
@@ -25,7 +25,7 @@ def suspect_statements(frame: Frame, imports: Iterable[ImportLine], peek: Peek) 
         start
         for alias, module in modules.items()
         for words in _absent_attributes(text, alias, module, frame, peek)
-        for start in source.mentioning(words)
+        for start in source.mentions.of(words)
     }
     return sorted(suspects)
 
