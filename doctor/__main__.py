@@ -1,11 +1,15 @@
 """Starts the command, so that it runs in any environment that it is to judge."""
 
 import atexit
+import gc
 import os
 import sys
 
 
 def main() -> None:
+    # A run is short and makes few cycles, so collecting them often, and once more at exit, is lost time.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
     # The user's PYTHONPATH and working directory are for their programs. A module there, such as the dataclasses
     # backport or a random.py, must not take the place of one that the doctor imports.
     theirs = set(map(_absolute, (os.curdir, *os.environ.get("PYTHONPATH", "").split(os.pathsep))))
@@ -14,9 +18,12 @@ def main() -> None:
 
     from contextlib import suppress
 
+    is_a_diagnosis = sys.argv[1:2] == ["diagnose"]
+    if is_a_diagnosis and "typing_extensions" not in sys.modules:
+        _import_msgspec_alone()
     from doctor import cli
 
-    if sys.argv[1:2] != ["diagnose"]:
+    if not is_a_diagnosis:
         return cli.main()
     from doctor.system import forking
 
@@ -31,6 +38,15 @@ def main() -> None:
             sys.stderr.flush()
             os._exit(int(ending.code or 0))
         raise
+
+
+def _import_msgspec_alone() -> None:
+    """It does without typing_extensions, which would add a fifteenth to a diagnosis."""
+    sys.modules["typing_extensions"] = None  # type: ignore[assignment]  # Python's way to say that it is absent
+    try:
+        import msgspec  # noqa: F401
+    finally:
+        del sys.modules["typing_extensions"]
 
 
 def _absolute(path: str) -> str:

@@ -6,9 +6,10 @@ first used, since start-up time is most of a diagnosis.
 
 import os
 import sys
-from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from doctor.model.errors import DoctorError as DoctorError
 from doctor.model.errors import InputError as InputError
@@ -103,8 +104,7 @@ else:
         return __all__
 
 
-@dataclass(frozen=True, repr=False)
-class Diagnosis:
+class Diagnosis(Struct, frozen=True):
     """It prints as the terminal report, and draws itself in Jupyter."""
 
     snapshot: Snapshot

@@ -1,11 +1,11 @@
 """The plugin API. Built-in checks and fixes are declared just as anyone else's."""
 
-import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct, convert, to_builtins
@@ -49,7 +49,9 @@ class Probe(Struct, frozen=True):
 
 def check(*ids: str) -> Callable[[CheckFunction], Check]:
     """Declare a check and the finding ids that it may report."""
-    return lambda function: Check(function.__name__, ids, inspect.getdoc(function) or "", function)
+    from inspect import getdoc  # slow to import, and the process that probes needs no check
+
+    return lambda function: Check(function.__name__, ids, getdoc(function) or "", function)
 
 
 def fixer(*ids: str) -> Callable[[FixFunction], Fixer]:
@@ -108,7 +110,7 @@ def load_plugins(group: str, wanted: type[Plugin]) -> tuple[list[Plugin], list[F
     for name, load, is_built_in in _sources(group):
         try:
             loaded = load()
-            members = vars(loaded).values() if inspect.ismodule(loaded) else [loaded]
+            members = vars(loaded).values() if isinstance(loaded, ModuleType) else [loaded]
             found = [member for member in members if isinstance(member, wanted)]
             if not found and not is_built_in and wanted is not Kind:
                 raise TypeError(f"it holds no {wanted.__name__.lower()}")

@@ -1,7 +1,5 @@
 """The `doctor` command."""
 
-import atexit
-import gc
 import os
 import sys
 from itertools import takewhile
@@ -19,9 +17,6 @@ _INTERRUPTED = 130
 
 
 def main() -> None:
-    # A run is short and makes few cycles, so collecting them often, and once more at exit, is lost time.
-    gc.set_threshold(500_000)
-    atexit.register(gc.freeze)
     arguments = sys.argv[1:]
     log.listeners.clear()
     if "--verbose" in takewhile(lambda word: word != "--", arguments):  # what follows "--" is the user's own command

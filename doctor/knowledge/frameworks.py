@@ -98,9 +98,13 @@ class Framework(Struct, frozen=True, forbid_unknown_fields=True):
 @cache
 def frameworks() -> dict[str, Framework]:
     """By key. A plugin's description replaces a built-in one of the same key."""
-    from_plugins = {framework.key or framework.module: framework for framework in _from_plugins()[0]}
+    from_plugins = {framework.key or framework.module: framework for framework in described_by_plugins()}
     described = load_table("frameworks", dict[str, Framework]) | from_plugins
     return {key: replace(framework, key=key) for key, framework in described.items()}
+
+
+def described_by_plugins() -> list[Framework]:
+    return _from_plugins()[0]
 
 
 def failed_descriptions() -> list[Failure]:

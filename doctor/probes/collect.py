@@ -23,7 +23,7 @@ from .host.amd import probe_rocm
 from .host.cards import probe_cards
 from .host.readiness import probe_readiness, readiness_not_examined
 from .host.shell import probe_shell
-from .installed import list_packages, probe_installed
+from .installed import list_packages, parse_pins_ahead, probe_installed
 from .native.cpu_needs import probe_cpu_needs
 from .nvidia.forward_compatibility import probe_forward_compatibility
 from .nvidia.toolkits import probe_cudnn_headers, probe_toolkits
@@ -37,7 +37,7 @@ from .systems import system_probes
 
 def collect(
     target: Target,
-    python: str | Interpreter | None,
+    python: str | None,
     *,
     scripts: Sequence[str] = (),
     required: Sequence[str] = (),
@@ -108,7 +108,7 @@ def _collect(
     driver = probes.start("driver", Driver(), lambda: target.stated or host.once("driver", lambda: system.driver(host)))
     python = given if isinstance(given, Interpreter) else probe_interpreter(target, given)
     inventory = probes.run("packages", Inventory(target, python), lambda: list_packages(target, python))
-    environment = inventory.environment
+    parse_pins_ahead(environment := inventory.environment)
     toolkits = probes.gather("toolkits", lambda: probe_toolkits(target, environment, probes.failures))
     directory = python.project_directory or target.working_directory()
     project = probes.run("project", None, lambda: probe_project(target, python, directory))

@@ -1,26 +1,26 @@
 """The probes that read the installed packages' own files. They take most of a diagnosis, so their facts are cached."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from doctor.knowledge.frameworks import framework_of, frameworks, matches
-from doctor.model.environment import CondaPackage, Damage, DoubleInstall, Interpreter, Overlap
+from doctor.knowledge.frameworks import described_by_plugins, framework_of, frameworks, matches
+from doctor.model.environment import CondaPackage, Damage, DoubleInstall, Environment, Interpreter, Overlap
 from doctor.model.imports import Imports
 from doctor.model.loading import Libraries, NumpyUse, Stack
-from doctor.model.snapshot import Failure
+from doctor.model.snapshot import Failure, Snapshot
 from doctor.model.toolkit import Toolkit
-from doctor.system.forking import hand_back
+from doctor.system.forking import Steps, hand_back
 from doctor.target import Target
 from doctor.target.cache import cached, on_another_core
 
 from .python.packages import Installed, Inventory, probe_packages
 from .python.records import read_record
 from .python.scripts import Script
-from .running import Probes
+from .running import Probes, harmless
 
 _NOWHERE = Target({})  # in an inventory that is sent to another process, which has a target of its own
 
@@ -58,6 +58,17 @@ def list_packages(target: Target, python: Interpreter) -> Inventory:
     return Inventory(target, python, *cached(target, f"the metadata of {python.executable}", python, _Listing, probe))
 
 
+def parse_pins_ahead(environment: Environment) -> None:
+    """In a fork, have the parent parse the packages' requirements. The import model and the checks both need them."""
+    hand_back(partial(_parse_pins, environment))
+
+
+def _parse_pins(environment: Environment, target: Target) -> None:
+    from doctor.rules.packages.requirements import all_pins
+
+    harmless(lambda: all(pin.met for pin in all_pins(Snapshot(environment=environment))))()
+
+
 def _can_be_cached(target: Target, python: Interpreter) -> bool:
     # Windows' loader also depends on the registry, and its file systems keep no time of the last change of status.
     return target.os.keeps_change_times and bool(python.prefix)
@@ -74,16 +85,17 @@ def probe_installed(
     target = inventory.target
 
     def probe(seen: Target) -> InstalledFacts:
-        forked = on_another_core(seen, partial(_model_imports, replace(inventory, target=_NOWHERE), scripts, required))
-        whole = _with_records(inventory, seen)
-        modelled = cache(forked or partial(_model_imports, whole, scripts, required, seen))
-        return _probe(whole, toolkits, modelled, meanwhile if forked else None)
+        model = partial(_model_imports, replace(inventory, target=_NOWHERE), scripts, required)
+        if wait := on_another_core(seen, model):
+            return _probe(_with_records(inventory, seen), toolkits, wait, meanwhile)
+        modelled = model(seen)  # first, so that the two models do not fill the memory together
+        return _probe(_with_records(inventory, seen), toolkits, lambda steps: modelled, meanwhile)
 
     if not _can_be_cached(target, inventory.python):
         return probe(target)
     inputs = (
         (inventory.python, inventory.installed, inventory.unreadable, inventory.conda, inventory.declared),
-        (toolkits, scripts, required, frameworks(), target.stated, target.working_directory(), target.glibc),
+        (toolkits, scripts, required, described_by_plugins(), target.stated, target.working_directory(), target.glibc),
     )
     name = f"the packages of {inventory.python.executable}"
     return cached(target, name, inputs, InstalledFacts, probe, keep=lambda facts: not facts.failures)
@@ -92,8 +104,8 @@ def probe_installed(
 def _probe(
     inventory: Inventory,
     toolkits: tuple[Toolkit, ...],
-    modelled: Callable[[], tuple[Imports, list[Failure]]],
-    meanwhile: Callable[[], object] | None,
+    wait_for_model: Callable[[Steps], tuple[Imports, list[Failure]]],
+    meanwhile: Callable[[], object],
 ) -> InstalledFacts:
     # Imported here, since a diagnosis from the cache needs none of them.
     from .native.numpy_abi import probe_numpy_1_extensions, scan_extensions
@@ -101,15 +113,16 @@ def _probe(
     from .python.integrity import packages_behind, probe_damage, with_edits
     from .python.overlaps import probe_double_installs, probe_overlaps
 
-    if meanwhile:  # the inventory keeps what these read, so that little is left to do once the imports are known
-        builds = {e.package.name: key for e in inventory.active() if (key := framework_of(e.package.name))}
-        likely = _with_related(inventory, builds.keys(), builds.values())
-        for step in (meanwhile, partial(scan_extensions, inventory), partial(probe_damage, inventory, likely)):
-            Probes().run("ahead", None, step)
-    else:
-        modelled()  # first, so that the two models do not fill the memory together
+    # The inventory keeps what these read, so that little is left to do once the imports are known.
+    builds = {e.package.name: key for e in inventory.active() if (key := framework_of(e.package.name))}
+    likely = _with_related(inventory, builds.keys(), builds.values())
+    ahead: Steps = meanwhile, partial(probe_damage, inventory, likely), partial(scan_extensions, inventory)
+
+    def modelled(steps: Steps = ()) -> tuple[Imports, list[Failure]]:
+        return inventory.once("imports", lambda: wait_for_model(map(harmless, (*ahead, *steps))))
+
     probes = Probes()
-    loading = probes.run("libraries", Loading(), lambda: probe_loading(inventory, toolkits, lambda: modelled()[0]))
+    loading = probes.run("libraries", Loading(), lambda: probe_loading(inventory, toolkits, lambda s: modelled(s)[0]))
     imports, failures = modelled()
     # The files of the stacks, and of what is certainly imported, are compared with their lists.
     stacks = {stack.package: stack.framework for stack in loading.stacks}
@@ -133,8 +146,8 @@ def _model_imports(
 ) -> tuple[Imports, list[Failure]]:
     from .python.imports import probe_imports
 
-    probes, whole = Probes(), _with_records(inventory, target)
-    imports = probes.run("imports", Imports(), lambda: probe_imports(whole, scripts, required, probes))
+    probes, here = Probes(), replace(inventory, target=target)
+    imports = probes.run("imports", Imports(), lambda: probe_imports(here, scripts, required, probes))
     return imports, probes.failures
 
 

@@ -3,9 +3,11 @@
 import os
 import pickle
 import sys
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from queue import SimpleQueue
+from select import select
 from threading import Lock, Thread, active_count
 from typing import Any, BinaryIO, NoReturn, TypeVar, cast
 
@@ -13,16 +15,17 @@ from doctor.model import log
 from doctor.model.errors import DoctorError
 
 Result = TypeVar("Result")
+Steps = Iterable[Callable[[], object]]  # they fill a wait, and are left undone when it ends
 is_allowed = False  # only the command sets it, since a program that calls the API has locks and hooks of its own
 _to_parent: BinaryIO | None = None  # in a fork
 _awaited: list[SimpleQueue[Any]] = []  # the parent answers in the order in which it was asked
 _sending = Lock()
 
 
-def in_a_fork(work: Callable[[], Result], meanwhile: Callable[[], object], context: object) -> Result | None:
+def in_a_fork(work: Callable[[], Result], meanwhile: Steps, context: object) -> Result | None:
     """What `work` returns, or its DoctorError. None where there can be no fork, or it fails: then do the work here.
 
-    This process does `meanwhile`, and then calls what the fork hands back, with `context`.
+    This process calls what the fork hands back, with `context`.
     """
     is_safe = is_allowed and active_count() == 1 and not log.listeners
     if sys.platform != "linux" or not is_safe or len(os.sched_getaffinity(0)) < 2:
@@ -34,8 +37,8 @@ def in_a_fork(work: Callable[[], Result], meanwhile: Callable[[], object], conte
                 told.close()
                 _live_as_fork(work, from_parent, to_parent)
         Thread(target=_reap, args=(fork,), daemon=True).start()  # after a dead mount, it may never end
-        meanwhile()
-        while callable(message := pickle.load(asked)):
+        steps = deque(meanwhile)
+        while callable(message := _next_message(asked, steps)):
             _send(message(context), told)
         if isinstance(message, DoctorError):
             raise message
@@ -43,14 +46,20 @@ def in_a_fork(work: Callable[[], Result], meanwhile: Callable[[], object], conte
     return None
 
 
-def hand_back(work: Callable[[Any], Result]) -> Callable[[], Result] | None:
-    """In a fork: start this work, which must pickle, in the parent, and return what waits for it. Elsewhere None."""
+def _next_message(pipe: BinaryIO, steps: deque[Callable[[], object]]) -> object:
+    while steps and not select([pipe], [], [], 0)[0]:
+        steps.popleft()()
+    return pickle.load(pipe)
+
+
+def hand_back(work: Callable[[Any], Result]) -> SimpleQueue[Result] | None:
+    """In a fork: start this work, which must pickle, in the parent. Returns where its result will arrive."""
     if _to_parent is None:
         return None
     with _sending:
         _awaited.append(reply := SimpleQueue[Result]())
         _send(work, _to_parent)
-    return reply.get
+    return reply
 
 
 def _live_as_fork(work: Callable[[], object], from_parent: BinaryIO, to_parent: BinaryIO) -> NoReturn:

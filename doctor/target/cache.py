@@ -10,13 +10,15 @@ from _blake2 import blake2b  # hashlib's own, without the time that OpenSSL take
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial
+from itertools import takewhile
 from typing import TypeVar, cast
 
 import msgspec
 
+from doctor import __version__
 from doctor.model.log import log
 from doctor.system import this_system
-from doctor.system.forking import hand_back
+from doctor.system.forking import Steps, hand_back
 
 from .files import FileSystem
 from .machine import Target
@@ -77,19 +79,22 @@ def cached(
     return result
 
 
-def on_another_core(target: Target, probe: Callable[[Target], Result]) -> Callable[[], Result] | None:
+def on_another_core(target: Target, probe: Callable[[Target], Result]) -> Callable[[Steps], Result] | None:
     """Start a probe, which must pickle, in the parent of this fork. What it asks about counts for the cache, too."""
-    wait = None if target.unresponsive else hand_back(partial(_watch, probe))
+    if target.unresponsive or (reply := hand_back(partial(_watch, probe))) is None:
+        return None
     own = target.answers if isinstance(target, _WatchedTarget) else {}
 
-    def result() -> Result:
-        if not (wait and (found := wait())):
+    def wait(meanwhile: Steps) -> Result:
+        for step in takewhile(lambda _: reply.empty(), meanwhile):
+            step()
+        if not (found := reply.get()):
             return probe(target)
         for question, answer in found[1].items():
             own[question] = answer if own.get(question, answer) == answer else "it changed meanwhile"
         return found[0]
 
-    return result if wait else None
+    return wait
 
 
 def _watch(probe: Callable[[Target], Result], target: Target) -> tuple[Result, dict[_Question, _Answer]] | None:
@@ -193,8 +198,10 @@ def is_own_place(target: Target, path: str) -> bool:
 
 @cache
 def _own_code() -> int:
-    """Changes with the doctor's own code and tables, in a checkout too."""
-    stamps, directories = [sys.version], [os.path.dirname(os.path.dirname(__file__))]
+    """Changes with the doctor's own code and tables. An installer makes their directory anew; a checkout is edited."""
+    own = os.path.dirname(os.path.dirname(__file__))
+    stamps = [sys.version, __version__, str(os.stat(own).st_ctime_ns)]
+    directories = [] if os.path.dirname(own).endswith("-packages") else [own]
     for directory in directories:  # grows on the way
         entries = [entry for entry in os.scandir(directory) if entry.name != "__pycache__"]
         directories += [entry.path for entry in entries if entry.is_dir()]

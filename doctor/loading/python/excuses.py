@@ -94,7 +94,7 @@ def _may_supply(module: Module, text: bytes, missing: str, walk: Walk) -> bool:
     parent, _, last = missing.rpartition(".")
     if not parent:
         if (b".path" in text or b"addsitedir" in text) and _EXTENDS_PATH.search(text):
-            files = walk.installed.file_lists.get(module.family, "") if module.origin == "installed" else ""
+            files = walk.installed.file_list(module.family) if module.origin == "installed" else ""
             if not files or f"/{last}/" in files or f"/{last}." in files or _is_path_helper(module, last, walk):
                 return True
     elif module.name == parent and (_CHANGES_OWN_PATH.search(text) or _has_compiled_namesake(module, last, walk)):

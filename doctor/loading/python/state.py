@@ -1,7 +1,7 @@
 """What one process on paper has imported and computed so far."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from msgspec import Struct
@@ -22,7 +22,7 @@ class InstalledModules(Struct):
     built_for_this_python: frozenset[str] = frozenset()  # these are trusted to suit its standard library
     trusted: frozenset[str] = frozenset()  # of these, only the modules that others import are followed
     unmet: Mapping[str, Sequence[str]] = {}  # dependencies that are absent or ruled out
-    file_lists: Mapping[str, str] = {}  # the text of RECORD, unless it is editable
+    file_list: Callable[[str], str] = lambda family: ""  # the text of RECORD, unless it is editable
 
 
 class ImportState:

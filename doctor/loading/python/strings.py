@@ -10,7 +10,7 @@ _IN_PLACE_OF_A_STRING = b"0 "
 
 
 class BareCode:
-    """A text without its strings in triple quotes, where a line may look like a statement. Continued lines are joined."""
+    """A text without its strings in triple quotes, whose lines may look like statements. Continued lines are joined."""
 
     def __init__(self, text: bytes) -> None:
         pieces: list[bytes] = []

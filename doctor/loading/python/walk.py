@@ -147,9 +147,9 @@ class Walk(ImportSystem):
         importer = frame.names.module
         parent = self.imported.get(name.rpartition(".")[0])
         if parent and parent.family == importer.family and parent.origin == "installed":
-            listed = self.installed.file_lists.get(parent.family)
+            listed = self.installed.file_list(parent.family)
             was_installed = re.search(
-                rf"(?m)^{re.escape(name.replace('.', '/'))}(?:/__init__)?\.(?:py,|\S*(?:so|pyd),)", listed or ""
+                rf"(?m)^{re.escape(name.replace('.', '/'))}(?:/__init__)?\.(?:py,|\S*(?:so|pyd),)", listed
             )
             if listed and not was_installed:
                 return Module(name, "opaque", family=parent.family)

@@ -33,7 +33,7 @@ _HOME_FILES = (
     *(".config/fish/config.fish", ".bashrc"),
 )
 _ACTIVATION_FILES = ("bin/activate", "etc/conda/activate.d/*.sh")
-_RELEVANT = re.compile("|".join((*ALLOWED, r"\bsource\s", r"(?:^|[\s;&])\.\s", r"^\s*(?:export\s+)?\w+=")))
+_SOURCES_OR_ASSIGNS = re.compile(r"\bsource\s|(?:^|[\s;&])\.\s|^(?:export\s+)?\w+=")
 _REFERENCE = re.compile(r"\$(?:(\w+)|\{(\w+)(:?[-+][^{}]*(?:\{\w+\}[^{}]*)*)?\})")
 _LONGEST_LINE, _LARGEST_FILE, _MOST_FILES = 8192, 1 << 20, 200
 
@@ -105,7 +105,9 @@ def _commands(text: str) -> Iterator[tuple[int, list[str]]]:
             pending += line[:-1]
             continue
         line, pending = (pending + line).strip(), ""
-        if len(line) <= _LONGEST_LINE and not line.startswith(("#", "alias ")) and _RELEVANT.search(line):
+        if len(line) > _LONGEST_LINE or line.startswith(("#", "alias ")):
+            continue
+        if _SOURCES_OR_ASSIGNS.search(line) or any(map(line.__contains__, ALLOWED)):
             lexer = shlex.shlex(line, posix=True, punctuation_chars=";&|")
             lexer.whitespace_split = True
             try:

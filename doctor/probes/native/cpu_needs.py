@@ -15,11 +15,11 @@ from doctor.model.environment import Environment, Package
 from doctor.target import Target
 from doctor.target.places import map_place
 
-_TENSORFLOW = re.compile(r"(intel-)?(tensorflow|tf-nightly)(-cpu|-gpu|-rocm)?")
-_NUMPY_BASELINE = re.compile(rb"NumPy was built with baseline optimizations: \n\(([^)]{0,1024})")
+_TENSORFLOW = r"(intel-)?(tensorflow|tf-nightly)(-cpu|-gpu|-rocm)?"
+_NUMPY_BASELINE = rb"NumPy was built with baseline optimizations: \n\(([^)]{0,1024})"
 # Loading a double, in AVX's encoding and in SSE's. A compiler that may use AVX writes only the first.
 _AVX_LOAD, _SSE_LOAD = b"\xc5\xfb\x10", b"\xf2\x0f\x10"
-_POLARS_FLAGS = re.compile(r"""^(?:BUILD|_POLARS)_FEATURE_FLAGS\b[^=\n]*=\s*["']([^"']*)""", re.MULTILINE)
+_POLARS_FLAGS = r"""(?m)^(?:BUILD|_POLARS)_FEATURE_FLAGS\b[^=\n]*=\s*["']([^"']*)"""
 _POLARS_RUNTIMES = ("compat", "64", "32")  # in the order in which polars tries them
 
 
@@ -37,7 +37,7 @@ def probe_cpu_needs(target: Target, environment: Environment, cpu: Cpu) -> tuple
             needs.append(_jaxlib(target, package))
         elif package.name in ("polars", "polars-lts-cpu", "polars-u64-idx"):
             needs.append(_polars(target, package, environment))
-        elif cpu.lacks(["avx"]) and _TENSORFLOW.fullmatch(package.name):
+        elif cpu.lacks(["avx"]) and re.fullmatch(_TENSORFLOW, package.name):
             needs.append(_tensorflow(target, package))
     # Two distributions may own one set of files.
     return tuple({need.source: need for need in needs if need and need.flags}.values())
@@ -63,7 +63,7 @@ def _mapped(target: Target, package: Package, name: str) -> Iterator[memoryview]
 def _numpy(target: Target, package: Package) -> CpuNeed | None:
     name = _find(target, package, "numpy/*core/_multiarray_umath*.so")
     with _mapped(target, package, name) as content:
-        found = _NUMPY_BASELINE.findall(content)
+        found = re.findall(_NUMPY_BASELINE, content)
     if not found:
         return None
     baseline = found[-1].decode(errors="replace")
@@ -96,6 +96,6 @@ def _polars(target: Target, package: Package, environment: Environment) -> CpuNe
         if runtime and runtime.version == package.version
     ]
     for directory, name in (*files, (package.location, "polars/_cpu_check.py")):
-        if match := _POLARS_FLAGS.search(target.read_text(os.path.join(directory, name))):
+        if match := re.search(_POLARS_FLAGS, target.read_text(os.path.join(directory, name))):
             return CpuNeed(package.name, cpuinfo_flags(match[1].split(",")), f"{name} lists {match[1]}")
     return None

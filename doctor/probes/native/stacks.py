@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,6 +21,7 @@ from doctor.model.toolkit import Toolkit
 from doctor.plugins import describe_crash
 from doctor.probes.python.packages import Installed, Inventory
 from doctor.system import this_system
+from doctor.system.forking import Steps
 from doctor.target import Target
 
 from .catalogue import Catalogue, is_nvidia_wheel
@@ -37,7 +38,7 @@ class Loading(Struct, frozen=True):
     failures: tuple[Failure, ...] = ()  # a package that cannot be examined costs only its own result
 
 
-def probe_loading(inventory: Inventory, toolkits: Iterable[Toolkit], imports: Callable[[], Imports]) -> Loading:
+def probe_loading(inventory: Inventory, toolkits: Iterable[Toolkit], imports: Callable[[Steps], Imports]) -> Loading:
     """`imports` is asked only after the frameworks, which need none, so that both models can run side by side."""
     try:
         process = _start(inventory)
@@ -82,13 +83,15 @@ class _InterpreterOnPaper:
             plain=plain.needs.summarize(),
         )
 
-    def stacks(self, failures: list[Failure], wait_for_imports: Callable[[], Imports]) -> tuple[Stack, ...]:
+    def stacks(self, failures: list[Failure], wait_for_imports: Callable[[Steps], Imports]) -> tuple[Stack, ...]:
         waiting = {entry.package.name: entry for entry in self._inventory.active()}
         for framework in frameworks().values():
             if members := _take_members(framework, waiting):
                 with _recording_crash(members[0].package, failures):
                     self._play_described(framework, members)
-        imports = wait_for_imports()
+        # The loader keeps what it has read, so a rehearsal leaves little to do once the imports are known.
+        others = (entry for entry in waiting.values() if not is_nvidia_wheel(entry))
+        imports = wait_for_imports(partial(self._rehearse, entry) for entry in others)
         reached = set(imports.reached)  # a dependency that nothing imports is no fault
         waiting = {name: entry for name, entry in waiting.items() if name in reached}
         for description in described_packages().values():
@@ -119,12 +122,17 @@ class _InterpreterOnPaper:
             self._stacks[package.name] = stack
         self._loaded.append(LoadedPackage(package, stack.module, described.played.newcomers()))
 
+    def _undescribed(self, entry: Installed) -> UndescribedImport | None:
+        files, hosts = PackageFiles(self._target, [entry]), list(self._frameworks.values())
+        return UndescribedImport(entry.package, files, hosts, self._bare, self._catalogue) if files.compiled else None
+
+    def _rehearse(self, entry: Installed) -> None:
+        if undescribed := self._undescribed(entry):
+            undescribed.stack(certainly_imported=())
+
     def _play_undescribed(self, entry: Installed, imports: Imports) -> None:
-        files = PackageFiles(self._target, [entry])
-        if not files.compiled:
+        if not (undescribed := self._undescribed(entry)):
             return
-        hosts = list(self._frameworks.values())
-        undescribed = UndescribedImport(entry.package, files, hosts, self._bare, self._catalogue)
         if stack := undescribed.stack(imports.compiled):
             self._stacks[entry.package.name] = stack
         self._loaded.append(LoadedPackage(entry.package, undescribed.module, undescribed.played.newcomers()))

@@ -6,10 +6,11 @@ import re
 from doctor.model.toolchain import Nvcc
 from doctor.system.programs import ToolError
 from doctor.target import Target
+from doctor.target.cache import cached
 
 _REFUSAL = r"[^\n]*\s+#error[^\n]*unsupported"
-_GCC_LIMIT = re.compile(r"#if +__GNUC__ > (\d+)(?:[^\n]*?__GNUC_MINOR__ > (\d+))?" + _REFUSAL)
-_CLANG_LIMIT = re.compile(r"#if +\(?__clang_major__ >(=?) (\d+)" + _REFUSAL)
+_GCC_LIMIT = r"#if +__GNUC__ > (\d+)(?:[^\n]*?__GNUC_MINOR__ > (\d+))?" + _REFUSAL
+_CLANG_LIMIT = r"#if +\(?__clang_major__ >(=?) (\d+)" + _REFUSAL
 
 
 def probe_nvcc(target: Target, found_at: str) -> Nvcc:
@@ -44,6 +45,16 @@ def probe_nvcc(target: Target, found_at: str) -> Nvcc:
 
 def nvcc_version(target: Target, program: str) -> str:
     """Raises ToolError if it does not answer."""
+
+    def ask(seen: Target) -> str:
+        seen.stat(program)
+        return _ask_version(target, program)
+
+    is_binary = target.read_bytes(program, 4) == b"\x7fELF"  # a script may run another nvcc each time
+    return cached(target, f"the version of {program}", None, str, ask) if is_binary else _ask_version(target, program)
+
+
+def _ask_version(target: Target, program: str) -> str:
     answer = target.once(program, lambda: target.run([program, "--version"]))
     if version := re.search(r"release [\d.]+, V([\d.]+)", answer.stdout):
         return version[1]
@@ -52,9 +63,9 @@ def nvcc_version(target: Target, program: str) -> str:
 
 def parse_host_limits(host_config: str) -> dict[str, str]:
     limits = {}
-    if gcc := _GCC_LIMIT.search(host_config):
+    if gcc := re.search(_GCC_LIMIT, host_config):
         limits["gcc"] = ".".join(filter(None, gcc.groups()))
-    if clang := _CLANG_LIMIT.search(host_config):
+    if clang := re.search(_CLANG_LIMIT, host_config):
         limits["clang"] = str(int(clang[2]) - len(clang[1]))
     return limits
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -22,7 +23,8 @@ from doctor.rules.packages.requirements import Pin, all_pins, pins_below
 
 from .own_modules import with_own_file
 from .packages import Inventory
-from .requested import commands_of, outermost_modules, requested_packages
+from .records import read_record
+from .requested import commands_of, requested_packages
 from .scripts import Script
 
 
@@ -33,7 +35,7 @@ def probe_imports(inventory: Inventory, scripts: Sequence[Script], required: Seq
         return Imports()
     packages = Snapshot(environment=Environment(python, tuple(entry.package for entry in entries)))
     pins = all_pins(packages)
-    modules = {entry.package.name: outermost_modules(entry, target) for entry in entries}
+    modules = {entry.package.name: entry.modules for entry in entries}
     providers: dict[str, tuple[str, ...]] = {}
     for name, provided in modules.items():
         providers |= {module: (*providers.get(module, ()), name) for module in provided}
@@ -98,6 +100,12 @@ def _installed_modules(
     for pin in pins:
         if not pin.met:
             unmet.setdefault(pin.by.name, []).append(pin.name.replace("-", "_"))
+
+    @cache
+    def file_list(family: str) -> str:
+        entry = owners.get(family)
+        return read_record(inventory.target, entry.package.metadata) if entry and not entry.package.editable else ""
+
     return InstalledModules(
         versions={name: entry.package.version for name, entry in entries.items()},
         module_versions={module: entry.package.version for module, entry in owners.items()},
@@ -106,7 +114,7 @@ def _installed_modules(
         ),
         trusted=trusted,
         unmet={module: unmet[entry.package.name] for module, entry in owners.items() if entry.package.name in unmet},
-        file_lists={module: entry.record for module, entry in owners.items() if not entry.package.editable},
+        file_list=file_list,
     )
 
 

@@ -13,6 +13,7 @@ from doctor.model.secrets import without_credentials
 from doctor.rules.grouping import grouped
 from doctor.target import Target
 
+from .outermost import outermost_modules
 from .records import Listed, changed_at, closed_place, headers, metadata_in, name_and_version, read_record, record_rows
 
 _NATIVE_NAME = re.compile(r"\.(so(\.\d+)*|dll|pyd)$", re.IGNORECASE)
@@ -26,6 +27,7 @@ class Installed(msgspec.Struct):
     package: Package
     record: str = ""
     natives: dict[str, Listed] = {}  # by absolute path
+    modules: list[str] = []  # the outermost ones
 
 
 class Inventory(msgspec.Struct, dict=True):
@@ -121,7 +123,7 @@ def _read_package(target: Target, metadata: str, conda_name: str, seen: set[str]
         requested=target.exists(f"{metadata}/REQUESTED"),
         reference=without_credentials(source.reference) or None,
     )
-    return Installed(package, record, natives)
+    return Installed(package, record, natives, outermost_modules(target, package, record))
 
 
 def _listed_natives(target: Target, site: str, record: str) -> dict[str, Listed]:

@@ -18,19 +18,19 @@ _CONDA_FILES = ("environment.yml", "environment.yaml")
 _PROJECT_FILES = ("pyproject.toml", "pixi.toml", "requirements.txt", *_CONDA_FILES)
 _CONDA_HOMES = ("micromamba", ".local/share/mamba", ".conda", "miniforge3", "mambaforge", "miniconda3", "anaconda3")
 # Both tools write these two lines together. A TOML parser would take longer than the rest of a diagnosis.
-_LOCKED = re.compile(r'^\[\[package\]\]\nname = "([^"\n]+)"\nversion = "([^"\n]+)"', re.MULTILINE)
-_CONDA_NAME = re.compile(r"""^name *: *["']?([\w.+-]+)""", re.MULTILINE)
+_LOCKED = r'(?m)^\[\[package\]\]\nname = "([^"\n]+)"\nversion = "([^"\n]+)"'
+_CONDA_NAME = r"""(?m)^name *: *["']?([\w.+-]+)"""
 _LOCK_LIMIT = 64 << 20
-_LOCAL_PACKAGE = re.compile(r'^source = \{ (?:editable|virtual) = "([^"\n]+)"', re.MULTILINE)
+_LOCAL_PACKAGE = r'(?m)^source = \{ (?:editable|virtual) = "([^"\n]+)"'
 # Where a pyproject.toml or a pixi.toml lists packages.
-_DEPENDENCIES = re.compile(
+_DEPENDENCIES = (
     r"/project/dependencies|/(project/optional-dependencies|dependency-groups)/[^/]+"
     r"|/tool/uv/(dev|constraint|override)-dependencies|/tool/poetry/(dev-|group/[^/]+/)?dependencies"
     r"|(/tool/pixi)?(/feature/[^/]+)?/(pypi-)?dependencies"
 )
 # The name that starts a requirement, or an item of an environment.yml.
-_NAME = re.compile(r"^[ \t]*(?:- +[\"']?)?(?:[\w/-]+::)?(\w[\w.-]*)(?![\w.:/+-])", re.MULTILINE)
-_INCLUDED = re.compile(r"^[ \t-]*(?:-[rc]|--requirement|--constraint)[ =]*(\S+)", re.MULTILINE)
+_NAME = r"(?m)^[ \t]*(?:- +[\"']?)?(?:[\w/-]+::)?(\w[\w.-]*)(?![\w.:/+-])"
+_INCLUDED = r"(?m)^[ \t-]*(?:-[rc]|--requirement|--constraint)[ =]*(\S+)"
 
 
 def find_environment(target: Target, directory: str) -> str | None:
@@ -62,14 +62,14 @@ def locked_versions(target: Target, lock: str) -> dict[str, tuple[str, ...]]:
 
 def versions_in_lock(text: str) -> dict[str, tuple[str, ...]]:
     versions: dict[str, tuple[str, ...]] = {}
-    for name, version in _LOCKED.findall(text):
+    for name, version in re.findall(_LOCKED, text):
         versions[canonical(name)] = (*versions.get(canonical(name), ()), version)
     return versions
 
 
 def member_files(target: Target, lock: str) -> list[str]:
     """The pyproject.toml beside a lock, and then those of the workspace's members that lie below it."""
-    members = _LOCAL_PACKAGE.findall(target.read_text(lock, _LOCK_LIMIT))
+    members = re.findall(_LOCAL_PACKAGE, target.read_text(lock, _LOCK_LIMIT))
     inside = [member for member in members if not (member.startswith("..") or os.path.isabs(member))]
     paths = (os.path.join(os.path.dirname(lock), member, "pyproject.toml") for member in (".", *inside))
     return list(filter(target.is_file, dict.fromkeys(map(os.path.normpath, paths))))
@@ -78,9 +78,9 @@ def member_files(target: Target, lock: str) -> list[str]:
 def declarations(table: Mapping[str, Any], path: str = "") -> Iterator[tuple[str, Any, int | str]]:
     """Each package that a project's TOML names: its name, the list or table that holds it, and its key there."""
     for key, value in table.items():
-        is_list_of_packages = _DEPENDENCIES.fullmatch(f"{path}/{key}")
+        is_list_of_packages = re.fullmatch(_DEPENDENCIES, f"{path}/{key}")
         if is_list_of_packages and isinstance(value, list):
-            names = (_NAME.match(line) if isinstance(line, str) else None for line in value)
+            names = (re.match(_NAME, line) if isinstance(line, str) else None for line in value)
             yield from ((canonical(name[1]), value, index) for index, name in enumerate(names) if name)
         elif is_list_of_packages and isinstance(value, Mapping):
             yield from ((canonical(name), value, name) for name in value)
@@ -96,8 +96,10 @@ def _declared(target: Target, files: list[str]) -> tuple[str, ...]:
             with suppress(msgspec.DecodeError):  # the project's own tool will say so
                 names.update(name for name, _, _ in declarations(msgspec.toml.decode(text)))
         else:
-            names.update(map(canonical, _NAME.findall(text)))
-            included = (target.real_path(os.path.join(os.path.dirname(path), name)) for name in _INCLUDED.findall(text))
+            names.update(map(canonical, re.findall(_NAME, text)))
+            included = (
+                target.real_path(os.path.join(os.path.dirname(path), name)) for name in re.findall(_INCLUDED, text)
+            )
             files += [other for other in included if other not in files]
     return tuple(sorted(names))
 
@@ -128,7 +130,7 @@ def _environments_of(target: Target, project: str) -> Iterator[str]:
     yield from target.glob(project, ".pixi/envs/*")
     yield from (os.path.join(project, name) for name in _VENV_NAMES)
     for file in _CONDA_FILES:
-        if named := _CONDA_NAME.search(target.read_text(os.path.join(project, file))):
+        if named := re.search(_CONDA_NAME, target.read_text(os.path.join(project, file))):
             yield from _conda_environments(target, named[1])
 
 

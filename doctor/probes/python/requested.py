@@ -1,30 +1,18 @@
-"""What the user asked for: which packages, the modules that stand for each, and their commands."""
+"""What the user asked for: which packages, and their commands."""
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 from doctor.knowledge.frameworks import framework_of
 from doctor.model.environment import Package
 from doctor.rules.packages.requirements import Pin
 from doctor.target import Target
 
-from .packages import Installed, Inventory
+from .packages import Inventory
 
 SEEDS = frozenset({"pip", "setuptools", "wheel"})  # they come with the environment
 _SYSTEM_INSTALLERS = ("debian", "rpm")
-_FIRST_PART = re.compile(r"\n([A-Za-z_]\w*)(?:/|\.(?:py|[\w.-]*(?:so|pyd)),)")
-_DEEPEST_NAMESPACE = 3
-
-
-def outermost_modules(entry: Installed, target: Target) -> list[str]:
-    """Those that a package installs. In a namespace that is google.protobuf, and not google."""
-    package = entry.package
-    modules = [name for name in _modules_below("", entry.record) if not name.startswith("__editable__")]
-    if modules and not package.editable:
-        return modules
-    named = target.read_text(f"{package.metadata}/top_level.txt").split()
-    return [name for name in named if name.isidentifier()] or modules or _guess(package)
 
 
 def requested_packages(inventory: Inventory, pins: Sequence[Pin], required: Collection[str]) -> list[Package]:
@@ -52,23 +40,6 @@ def commands_of(package: Package, target: Target) -> dict[str, str]:
     """The module of each command, except those that are marked as needing an extra."""
     section = target.read_text(f"{package.metadata}/entry_points.txt").partition("[console_scripts]")[2]
     return dict(re.findall(r"(?m)^([\w.-]+) *= *([\w.]+)(?::[\w.]+)? *$", section.partition("\n[")[0]))
-
-
-def _modules_below(prefix: str, record: str) -> Iterator[str]:
-    pattern = _FIRST_PART if not prefix else re.compile(r"\n" + re.escape(prefix) + _FIRST_PART.pattern[2:])
-    for name in dict.fromkeys(pattern.findall(record)):
-        path = f"{prefix}{name}"
-        if name in ("__pycache__", "__init__"):
-            continue
-        if f"\n{path}/__init__." in record or f"\n{path}/" not in record:
-            yield path.replace("/", ".")
-        elif path.count("/") < _DEEPEST_NAMESPACE - 1:
-            yield from _modules_below(f"{path}/", record)
-
-
-def _guess(package: Package) -> list[str]:
-    """For an editable install that lists no module. The guess is dropped if no such module is found."""
-    return [package.name.replace("-", "_")] if package.editable else []
 
 
 def _is_of_the_system(package: Package) -> bool:

@@ -13,9 +13,9 @@ from doctor.model.imports import ImportStep
 from doctor.target import Target
 
 _LARGEST = {".ipynb": 256 << 20, ".py": 16 << 20, ".pyw": 16 << 20, "": 16 << 20}
-_CELL_OF_PYTHON = re.compile(r"\s*(?!%%)\S|\s*%%(?:time|capture)\b")
-_MAGIC = re.compile(r"(?m)^([ \t]*)(?:[\w, ]+= *)?[%!].*")
-_INSTALLS = re.compile(r"(?m)^\s*[%!].*\b(?:pip3?|conda|mamba|uv)\b.*\b(?:install|add)\b")
+_CELL_OF_PYTHON = r"\s*(?!%%)\S|\s*%%(?:time|capture)\b"
+_MAGIC = r"(?m)^([ \t]*)(?:[\w, ]+= *)?[%!].*"
+_INSTALLS = r"(?m)^\s*[%!].*\b(?:pip3?|conda|mamba|uv)\b.*\b(?:install|add)\b"
 
 
 class Script(NamedTuple):
@@ -76,8 +76,8 @@ def notebook_script(path: str, content: bytes) -> Script:
     for number, cell in enumerate(notebook.cells, 1):
         text = "".join(cell.source).replace("\r\n", "\n").replace("\r", "\n")
         if cell.cell_type == "code":
-            installs = installs or bool(_INSTALLS.search(text))
-            if _CELL_OF_PYTHON.match(text):
+            installs = installs or bool(re.search(_INSTALLS, text))
+            if re.match(_CELL_OF_PYTHON, text):
                 cells.append((number, len(lines)))
-                lines += _MAGIC.sub(r"\1pass", text).split("\n")
+                lines += re.sub(_MAGIC, r"\1pass", text).split("\n")
     return Script(path, "\n".join(lines).encode(), tuple(cells), installs)

@@ -1,8 +1,9 @@
 """The work of `doctor diagnose` and `doctor snapshot`: choose the target, and collect its facts."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -10,8 +11,9 @@ from doctor.engine.gates import Gates
 from doctor.knowledge.frameworks import frameworks
 from doctor.model.errors import InputError
 from doctor.model.log import Progress, log
+from doctor.model.secrets import redact
 from doctor.model.snapshot import Snapshot
-from doctor.plugins import load_checks
+from doctor.plugins import kinds
 from doctor.probes.side_by_side import collect_side_by_side
 from doctor.target import Target, this_machine
 
@@ -50,18 +52,17 @@ def examine(
             toolchain=toolchain,
             live=live,
             progress=progress,
-            meanwhile=_get_ready_to_judge,
+            meanwhile=_steps_before_judging(),
         )
         from doctor.snapshots.history.timeline import with_history
 
         return with_history(target, snapshot, remember=remember)
 
 
-def _get_ready_to_judge() -> None:
-    for module in ("snapshots.history.timeline", "engine.diagnosis", "engine.report"):
-        import_module(f"doctor.{module}")
-    load_checks()
-    frameworks()
+def _steps_before_judging() -> list[Callable[[], object]]:
+    """What the checks and the report will need. The import model needs the first two as well."""
+    modules = ("rules.packages.requirements", "snapshots.history.timeline", "engine.diagnosis", "render.terminal")
+    return [frameworks, *(partial(import_module, f"doctor.{name}") for name in modules), kinds, partial(redact, "")]
 
 
 def diagnose_all(
