@@ -176,7 +176,8 @@ def _for_command(
         return {failed: [], **known}
     offered = namesakes_for(argv, snapshot, os.environ) if may_take_namesakes and first.failure.missing_module else []
     versions = {package.name: package.version for package in offered}
-    hints = [*hints, Hint(reason=listing(versions), versions=versions), *_hints(snapshot, first.output)]
+    namesakes = [Hint(reason=listing(versions), versions=versions)] if versions else []
+    hints = [*hints, *namesakes, *_hints(snapshot, first.output)]
     return {failed: [with_caution(finder.for_command(argv, first.failure, hints), offered)]}
 
 

@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import subprocess
 import time
 import zlib
 
@@ -10,6 +11,8 @@ import pytest
 from msgspec.structs import replace
 
 from doctor.model import log
+from doctor.probes.nvidia.nvcc import nvcc_version
+from doctor.target import cache, this_machine
 from tests.support.bench import OLD
 from tests.support.repairs import write
 
@@ -127,3 +130,39 @@ def test_a_damaged_or_unwritable_cache_costs_only_time(staged, monkeypatch, dama
         flipped = content[:200] + bytes([content[200] ^ 1]) + content[201:]
         entry.write_bytes({"cut": content[:-9], "flipped": flipped, "empty": b""}[damage])
     assert examine(staged, monkeypatch) == (expected, False)
+
+
+def test_a_compiler_is_asked_again_once_it_is_replaced_and_a_script_each_time(bench, monkeypatch):
+    monkeypatch.setattr("doctor.target.cache.SETTLING_SECONDS", 0)
+    nvcc, calls = bench.root / "nvcc", bench.root / "calls"
+
+    def compile_nvcc(version):
+        body = f'fputs(".", fopen("{calls}", "a")); puts("release 1, V{version}");'
+        source = f"#include <stdio.h>\nint main() {{ {body} }}"
+        subprocess.run(["cc", "-xc", "-", "-o", nvcc], input=source, text=True, check=True)
+
+    def ask_twice():
+        time.sleep(0.03)
+        calls.write_text("")
+        return {nvcc_version(this_machine(bench.environ), str(nvcc)) for _ in range(2)}, calls.read_text()
+
+    compile_nvcc("12.4.1")
+    assert ask_twice() == ({"12.4.1"}, ".")
+    compile_nvcc("12.8.0")
+    assert ask_twice() == ({"12.8.0"}, ".")
+    nvcc.write_text(f"#!/bin/sh\nprintf . >> {calls}\necho release 1, V13.0.0\n")
+    assert ask_twice() == ({"13.0.0"}, "..")
+
+
+@pytest.mark.parametrize("place", ["site-packages", "checkout"])
+def test_a_reinstalled_or_edited_doctor_does_not_use_the_old_results(tmp_path, monkeypatch, place):
+    own = tmp_path / place / "doctor"
+    write(own / "target/cache.py")
+    monkeypatch.setattr(cache, "__file__", str(own / "target/cache.py"))
+    before = cache._own_code.__wrapped__()
+    assert cache._own_code.__wrapped__() == before
+    time.sleep(0.03)
+    if place == "site-packages":
+        shutil.rmtree(own)
+    write(own / "target/cache.py", "changed")
+    assert cache._own_code.__wrapped__() != before

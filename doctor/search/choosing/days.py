@@ -74,8 +74,7 @@ class DaySearch:
     def guards(self) -> list[frozenset[str]]:
         """What should stay as it is: all that the user asked for, or at least the package that fails."""
         requested, large = self._space.requested, self._space.large
-        failing = [name for name in self._failure.importers if name in requested][:1]
-        return [large | requested, large.union(failing)]
+        return [large | requested, large.union({self._failing_package() or ""} & requested)]
 
     def _what_the_failure_asks_for(self) -> Iterator[Tried | None]:
         failure, kept = self._failure, self.guards()[0]

@@ -84,3 +84,8 @@ def test_an_import_that_crashes_or_hangs_is_placed(bench, install, code, problem
 )
 def test_the_remedy_for_a_line_of_the_users_own(bench, code, remedy):
     only(bench.alarms(scripts=[str(write(bench.home / "train.py", code))]), "import-broken", remedy)
+
+
+def test_lines_are_counted_through_long_strings_and_continued_lines(bench):
+    code = '"""One,\nimport two\n"""\nx = \'\'\'\n\'\'\' + \\\n    "a"\n# \\\nimport absent_module\n'
+    only(bench.alarms(scripts=[str(write(bench.home / "train.py", code))]), "import-broken", "py:8: ", "absent_module")
