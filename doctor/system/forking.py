@@ -66,12 +66,14 @@ def _live_as_fork(work: Callable[[], object], from_parent: BinaryIO, to_parent: 
     global _to_parent
     _to_parent = to_parent
     try:
-        Thread(target=_listen, args=(from_parent,), daemon=True).start()
-        result = work()
+        (listener := Thread(target=_listen, args=(from_parent,), daemon=True)).start()
+        try:
+            result = work()
+        except DoctorError as error:
+            result = error
         sys.stdout.flush()  # what a plugin has printed
         _send(result, to_parent)
-    except DoctorError as error:
-        _send(error, to_parent)
+        listener.join()  # the parent may have a last answer to send, which must not meet a closed pipe
     finally:
         os._exit(0)
 

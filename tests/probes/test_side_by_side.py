@@ -72,6 +72,16 @@ def test_the_parent_does_the_work_of_a_fork_that_was_killed(app):
     assert status == 1 and "gone" in report and "libcublas" in report and "check-failed" not in report
 
 
+def test_a_fork_that_is_done_before_its_parent_has_answered_keeps_its_result():
+    code = """
+import time
+from doctor.system import forking
+forking.is_allowed = True
+print(forking.in_a_fork(lambda: forking.hand_back(time.sleep) and "done", (), 0.3))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "done\n"
+
+
 def test_a_wrong_python_is_refused_once(app):
     app.python = app.root / "no-python"
     _, message, status = diagnose(app)
