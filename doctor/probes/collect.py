@@ -19,11 +19,12 @@ from doctor.plugins import Probe, load_plugins
 from doctor.target import Target
 from doctor.target.patience import patiently
 
+from .ahead import parse_pins_ahead
 from .host.amd import probe_rocm
 from .host.cards import probe_cards
 from .host.readiness import probe_readiness, readiness_not_examined
 from .host.shell import probe_shell
-from .installed import list_packages, parse_pins_ahead, probe_installed
+from .installed import list_packages, probe_installed
 from .native.cpu_needs import probe_cpu_needs
 from .nvidia.forward_compatibility import probe_forward_compatibility
 from .nvidia.toolkits import probe_cudnn_headers, probe_toolkits

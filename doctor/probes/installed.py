@@ -8,19 +8,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from doctor.knowledge.frameworks import described_by_plugins, framework_of, frameworks, matches
-from doctor.model.environment import CondaPackage, Damage, DoubleInstall, Environment, Interpreter, Overlap
+from doctor.model.environment import CondaPackage, Damage, DoubleInstall, Interpreter, Overlap
 from doctor.model.imports import Imports
 from doctor.model.loading import Libraries, NumpyUse, Stack
-from doctor.model.snapshot import Failure, Snapshot
+from doctor.model.snapshot import Failure
 from doctor.model.toolkit import Toolkit
 from doctor.system.forking import Steps, hand_back
 from doctor.target import Target
 from doctor.target.cache import cached, on_another_core
 
+from .ahead import harmless
 from .python.packages import Installed, Inventory, probe_packages
 from .python.records import read_record
 from .python.scripts import Script
-from .running import Probes, harmless
+from .running import Probes
 
 _NOWHERE = Target({})  # in an inventory that is sent to another process, which has a target of its own
 
@@ -56,17 +57,6 @@ def list_packages(target: Target, python: Interpreter) -> Inventory:
     if not _can_be_cached(target, python):
         return probe_packages(target, python)
     return Inventory(target, python, *cached(target, f"the metadata of {python.executable}", python, _Listing, probe))
-
-
-def parse_pins_ahead(environment: Environment) -> None:
-    """In a fork, have the parent parse the packages' requirements. The import model and the checks both need them."""
-    hand_back(partial(_parse_pins, environment))
-
-
-def _parse_pins(environment: Environment, target: Target) -> None:
-    from doctor.rules.packages.requirements import all_pins
-
-    harmless(lambda: all(pin.met for pin in all_pins(Snapshot(environment=environment))))()
 
 
 def _can_be_cached(target: Target, python: Interpreter) -> bool:

@@ -44,8 +44,3 @@ class Probes:
 
     def failed(self) -> tuple[Failure, ...]:
         return tuple(sorted(self.failures, key=lambda failure: failure.probe))
-
-
-def harmless(step: Callable[[], object]) -> Callable[[], object]:
-    """For work that is only done ahead. If it crashes, it will again where it is needed, and is reported there."""
-    return lambda: Probes().run("ahead", None, step)

@@ -6,7 +6,7 @@ from doctor.model.snapshot import Snapshot
 from doctor.system.forking import Steps, in_a_fork
 from doctor.target import Target
 
-from .running import harmless
+from .ahead import harmless
 
 
 def collect_side_by_side(target: Target, python: str | None, *, meanwhile: Steps, **options: Any) -> Snapshot:

@@ -1,7 +1,7 @@
 """A second core, for work that only reads. A thread cannot use one, and a new interpreter starts too slowly."""
 
+import _pickle as pickle  # without the half that is written in Python, which is slow to import
 import os
-import pickle
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable

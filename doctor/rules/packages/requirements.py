@@ -1,7 +1,8 @@
 """What the installed packages require of each other."""
 
 from collections.abc import Iterable, Iterator
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -83,10 +84,10 @@ def pins_below(roots: Iterable[str], snapshot: Snapshot) -> list[Pin]:
     """What these packages declare that they require, directly or not."""
     installed = installed_packages(snapshot)
     queue = list(dict.fromkeys((name, "") for name in roots if name in installed))
-    seen = set(queue)
+    seen, markers = set(queue), frozenset(snapshot.environment.python.markers.items())
     found = {}
     for name, extra in queue:  # it grows as it is read
-        for requirement in _requirements(installed[name], snapshot, extra):
+        for requirement in _requirements(installed[name].requires, markers, extra):
             wanted, extras = canonicalize_name(requirement.name), tuple(sorted(requirement.extras))
             pin = Pin(
                 by=installed[name],
@@ -214,18 +215,16 @@ def installer_of(name: str, snapshot: Snapshot) -> Installer:
     return "uv" if environment.python.kind == "uv" or (package and package.installer == "uv") else "pip"
 
 
-def _requirements(package: Package, snapshot: Snapshot, extra: str) -> Iterator[Requirement]:
-    markers = {**snapshot.environment.python.markers, "extra": extra}
-    for line in package.requires:
-        # Parsing is slow, and most lines belong to extras that nobody asked for.
-        if ("extra ==" in line or "extra==" in line) != bool(extra) or _letters(extra) not in _letters(line):
-            continue
-        requirement = _parse(line)
-        try:
-            if requirement and (not requirement.marker or requirement.marker.evaluate(markers)):
-                yield requirement
-        except (ValueError, KeyError):  # a marker that cannot be evaluated
-            continue
+@lru_cache(maxsize=4096)
+def _requirements(lines: tuple[str, ...], markers: frozenset[tuple[str, str]], extra: str) -> list[Requirement]:
+    """Those that apply. Parsing is slow, and most lines belong to extras that nobody asked for."""
+    lines = tuple(line for line in lines if ("extra ==" in line or "extra==" in line) == bool(extra))
+    applying, letters = [], _letters(extra)
+    for requirement in filter(None, (_parse(line) for line in lines if letters in _letters(line))):
+        with suppress(ValueError, KeyError):  # a marker that cannot be evaluated
+            if not requirement.marker or requirement.marker.evaluate({**dict(markers), "extra": extra}):
+                applying.append(requirement)
+    return applying
 
 
 def _letters(text: str) -> str:
