@@ -66,7 +66,7 @@ def cached(
     watched = _WatchedTarget(target)
     with suppress(OSError, msgspec.DecodeError, UnicodeError, zlib.error):
         entry = msgspec.msgpack.decode(zlib.decompress(target.read_bytes(path)), type=_Entry)
-        if entry.key == key and all(watched.answer(question) == answer for question, answer in entry.answers):
+        if entry.key == key and watched.still_gives(entry.answers):
             log(f"{name}: nothing has changed since {path} was written")
             return msgspec.msgpack.decode(entry.result, type=kind)
     settled = time.time_ns() - int(SETTLING_SECONDS * 1e9)
@@ -113,8 +113,9 @@ class _WatchedTarget(Target):
         self.files, self.answers = cast(FileSystem, self._watcher), self._watcher.answers
         self.waiting, self.unresponsive = target.waiting, target.unresponsive  # so that a hang is still noticed
 
-    def answer(self, question: _Question) -> _Answer:
-        return self._ask(lambda path: self._watcher.answer(question[0], path), question[1])
+    def still_gives(self, answers: list[tuple[_Question, _Answer]]) -> bool:
+        asking = {kind: partial(self._watcher.answer, kind) for kind in {kind for (kind, _), _ in answers}}
+        return all(self._ask(asking[kind], path) == answer for (kind, path), answer in answers)
 
 
 class _WatchedFiles:

@@ -8,8 +8,8 @@ from doctor.target import Target
 
 # [ 966.503025] NVRM: Xid (PCI:0000:41:00): 79, pid=...; old drivers leave out "PCI:".
 # Under MIG the instance follows the address: "(PCI:0000:01:00 GPU-I:05)". An NVLink error says if it is "Nonfatal".
-_XID = re.compile(r"NVRM: Xid \((?:PCI:)?([0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})[^)]{0,40}\): ([0-9]{1,4}),")
-_SECONDS_SINCE_BOOT = re.compile(r"\[? *([0-9]{1,12})\.[0-9]")
+_XID = r"NVRM: Xid \((?:PCI:)?([0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2})[^)]{0,40}\): ([0-9]{1,4}),"
+_SECONDS_SINCE_BOOT = r"\[? *([0-9]{1,12})\.[0-9]"
 _TIMEOUT = 2
 
 
@@ -29,7 +29,7 @@ def xids_in(log: str, uptime: int | None) -> tuple[Xid, ...]:
     """One entry for each card and code."""
     xids: dict[tuple[str, int], Xid] = {}
     for line in log.splitlines():
-        if (match := _XID.search(line)) and " Nonfatal " not in line:
+        if (match := re.search(_XID, line)) and " Nonfatal " not in line:
             device, code, logged = match[1].lower()[-len("0000:41:00") :], int(match[2]), _seconds(line)
             earlier = xids.get((device, code))
             hours_ago = None if uptime is None or logged is None else max(uptime - logged, 0) // 3600
@@ -39,5 +39,5 @@ def xids_in(log: str, uptime: int | None) -> tuple[Xid, ...]:
 
 
 def _seconds(text: str) -> int | None:
-    match = _SECONDS_SINCE_BOOT.match(text)
+    match = re.match(_SECONDS_SINCE_BOOT, text)
     return int(match[1]) if match else None

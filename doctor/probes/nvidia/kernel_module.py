@@ -13,9 +13,9 @@ from doctor.target import Target
 _MODULES = "/lib/modules"
 _MODPROBE_DIRECTORIES = ("/etc/modprobe.d", "/run/modprobe.d", "/lib/modprobe.d")
 # Debian renames the file after its package: nvidia-current.ko, nvidia-tesla-470.ko.
-_MODULE_FILE = re.compile(r"^((?:\S*/)?nvidia(?:-current|-tesla|-legacy|-open|[-_]?\d+(?:xx)?)*\.ko[.\w]*):", re.M)
+_MODULE_FILE = r"(?m)^((?:\S*/)?nvidia(?:-current|-tesla|-legacy|-open|[-_]?\d+(?:xx)?)*\.ko[.\w]*):"
 # A bare `blacklist nvidia` is no obstacle: it stops only loading by alias, and some packages ship it.
-_BLOCKING_LINE = re.compile(r"\s*(alias\s+nvidia\s+off|install\s+nvidia\s+(/usr)?/bin/(false|true))\s*$")
+_BLOCKING_LINE = r"\s*(alias\s+nvidia\s+off|install\s+nvidia\s+(/usr)?/bin/(false|true))\s*$"
 
 
 def loaded_module(target: Target) -> KernelModule:
@@ -40,11 +40,11 @@ def with_installed_files(target: Target, module: KernelModule) -> KernelModule:
 
 def _module_file(target: Target, kernel: str) -> str:
     directory = os.path.join(_MODULES, kernel)
-    listed = _MODULE_FILE.findall(target.read_text(os.path.join(directory, "modules.dep")))
+    listed = re.findall(_MODULE_FILE, target.read_text(os.path.join(directory, "modules.dep")))
     # A module that was built but that depmod has not listed yet lies in one of the out-of-tree directories.
     for place in ("updates/dkms", "extra", "extra/nvidia", "extramodules", "updates", "kernel/drivers/video"):
         names = target.list_directory(f"{directory}/{place}")
-        listed += [f"{place}/{name}" for name in names if _MODULE_FILE.match(f"{name}:")]
+        listed += [f"{place}/{name}" for name in names if re.match(_MODULE_FILE, f"{name}:")]
     return next(filter(target.is_file, (os.path.join(directory, name) for name in listed)), "")
 
 
@@ -64,6 +64,6 @@ def _blocking_line(target: Target) -> str:
         for name in target.list_directory(directory):
             lines = target.read_text(f"{directory}/{name}").splitlines() if name.endswith(".conf") else []
             for number, line in enumerate(lines, 1):
-                if _BLOCKING_LINE.match(line):
+                if re.match(_BLOCKING_LINE, line):
                     return f"{directory}/{name}:{number}: {line.strip()}"
     return ""

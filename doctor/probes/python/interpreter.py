@@ -35,6 +35,8 @@ print("\\n{_MARK}" + repr(dict(
     builtin_modules=list(sys.builtin_module_names),
     extension_suffixes=sys.modules["_imp"].extension_suffixes() if "_imp" in sys.modules else [],
 )).encode("ascii", "backslashreplace").decode())
+sys.stdout.flush()
+os._exit(0)
 """
 
 

@@ -59,10 +59,16 @@ def examine(
         return with_history(target, snapshot, remember=remember)
 
 
-def _steps_before_judging() -> list[Callable[[], object]]:
+def _steps_before_judging() -> Iterator[Callable[[], object]]:
     """What the checks and the report will need. The import model needs the first two as well."""
-    modules = ("rules.packages.requirements", "snapshots.history.timeline", "engine.diagnosis", "render.terminal")
-    return [frameworks, *(partial(import_module, f"doctor.{name}") for name in modules), kinds, partial(redact, "")]
+    from doctor.knowledge.nvidia.cuda import cuda_table
+    from doctor.knowledge.nvidia.libraries import families
+    from doctor.knowledge.training import training_table
+
+    yield frameworks
+    for module in ("rules.packages.requirements", "snapshots.history.timeline", "engine.diagnosis", "render.terminal"):
+        yield partial(import_module, f"doctor.{module}")
+    yield from (kinds, partial(redact, ""), training_table, cuda_table, families)
 
 
 def diagnose_all(
