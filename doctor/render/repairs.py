@@ -38,9 +38,9 @@ def repair_lines(report: RepairList) -> list[str]:
     lines = []
     for repair in report.repairs:
         backups = f"{size(repair.backup_bytes)} of backups" if repair.backup_bytes else ""
-        facts = ", ".join(filter(None, [repair.state, _when(repair.started), backups, repair.target]))
+        facts = ", ".join(filter(None, [repair.state, _when(repair.started), backups]))
         lines += [paint(line, "bold") for line in wrap(repair.title or repair.problem, f"{repair.id:>3}  ")]
-        lines += wrap(facts, " " * 5)
+        lines += [" " * 5 + printable(fact) for fact in (facts, repair.target) if fact]
     if held := sum(repair.backup_bytes for repair in report.repairs):
         lines += ["", *wrap(f"The backups hold {size(held)}. `doctor undo [ID] --discard` frees that space.")]
     return lines or ["The journal is empty: the doctor has changed nothing."]
@@ -62,7 +62,7 @@ def undo_preview(repair: Repair) -> list[str]:
             verbs[step.path] = "restore" if step.old else "remove "
     lines = [paint(line, "bold") for line in wrap(f"To undo: {repair.header.title} (ID {repair.id})")]
     state = ", unfinished" if repair.unfinished else ""
-    lines += wrap(f"{repair.header.target}, {_when(repair.header.started)}{state}")
+    lines.append(printable(f"{repair.header.target}, {_when(repair.header.started)}{state}"))
     packages: dict[str, list[str]] = {}
     for path in sorted(verbs):
         packages.setdefault(match[0] if (match := _PACKAGE_DIRECTORY.match(path)) else path, []).append(path)

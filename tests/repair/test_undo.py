@@ -86,6 +86,13 @@ def test_list_consent_and_undo_in_turn(env):
     assert run_doctor("undo", "../1", "--yes").returncode == 2
 
 
+def test_the_list_and_the_preview_keep_a_path_with_spaces_whole(tmp_path):
+    env = tmp_path / ("my project " * 9).strip()
+    repair(env, WriteFile(str(write(env / "a", "old")), "new"))
+    assert str(env) in run_doctor("undo", "--list").stdout
+    assert str(env) in run_doctor("undo", "--yes").stdout
+
+
 def test_discarding_frees_the_space_and_keeps_the_repair(env):
     outcome = repair(env, WriteFile(str(write(env / "a", "0" * 500_000)), "new"))
     assert "Freed 500 kB" in run_doctor("undo", "--discard", "--yes").stdout
