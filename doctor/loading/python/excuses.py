@@ -6,8 +6,10 @@ The walk skips most statements, and any of them may extend sys.path, register a 
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from doctor.model.imports import ImportFault
+from doctor.rules.grouping import grouped
 
 from .finder import Module, directories_above
 from .idioms import GROUP_OF_NAMES
@@ -18,7 +20,10 @@ _EXTENDS_PATH = re.compile(
     rb"""sys(?:["']\))?\.path(?:\.(?:insert|append|extend)\(|(?:\[[^\]\n]*\])? *\+?=[^=])|addsitedir\("""
 )
 _NAMES_A_PART_OF_SYS = re.compile(rb"(?m)^[ \t]*(\w+) = (sys\.\w+)\s*$")
-_SIGNS_OF_PATCHING = (b"path", b"addsitedir", b"modules", b"setattr(", b"__dict__", b"vars(", b"(ModuleType)")
+_SIGNS_OF_ANY_NAME = (b"setattr(", b"__dict__", b"vars(")
+_SIGNS_OF_PATCHING = (b"path", b"addsitedir", b"modules", b"(ModuleType)", *_SIGNS_OF_ANY_NAME)
+_WORD = re.compile(rb"[\w\x80-\xff]+")
+_MOST_SEARCHES = 50  # of one text; for more words, it is quicker to list its own
 _MAKES_MODULES = re.compile(rb"modules\[(?!__name__\])[^\n]*\] *=[^=]|modules\.(?:setdefault|update)\(|meta_path")
 _CHANGES_OWN_PATH = re.compile(rb"__path__(?:\.(?:append|extend|insert)\(|(?::[^=\n]*)? *\+?=[^=])|declare_namespace\(")
 
@@ -31,25 +36,52 @@ def excuses_for(faults: Sequence[ImportFault], walk: Walk, scripts: Iterable[tup
     distinct = [*{(fault.module, fault.name): fault for fault in faults if fault.problem != "raised"}.values()]
     variables = [name for name in walk.variables_read if name.isidentifier()]
     patched = {"sys", "site", *(fault.module for fault in distinct if fault.module and fault.name)}
-    clues = [(fault, (fault.module or "").rpartition(".")[0], (fault.name or "").encode()) for fault in distinct]
-    for module, code in (*scripts, *_imported_code(walk)):
-        if any(sign in code for sign in _SIGNS_OF_PATCHING):
-            text, concerned = _spelt_out(code, patched), distinct
-        else:  # it can supply only a submodule of its own, or a name that it spells out
-            text = code
-            concerned = [fault for fault, parent, name in clues if parent == module.name or (name and name in code)]
+    absent, lacking = [fault for fault in distinct if not fault.name], [fault for fault in distinct if fault.name]
+    by_package = grouped(distinct, lambda fault: _package_of(fault.module))
+    asked = {_package_of(name.partition(":")[0]) for names in walk.asked.values() for name in names}
+    for module, code in chain(scripts, _imported_code(walk)):
+        text = _spelt_out(code, patched) if any(sign in code for sign in _SIGNS_OF_PATCHING) else code
+        # Most code can mend only its own package, or what it spells out.
+        concerned = [*by_package.get(_package_of(module.name), ()), *_spelt_out_in(text, lacking)]
+        concerned += absent if _extends_path(text) or _makes_modules(text) else []
         if b"environ" in text:
             found.update(f"${name}" for name in variables if _sets_variable(text, name))
         for fault in concerned:
             if not fault.module:
                 continue
-            if _fills(module, text, fault.module.partition(".")[0]):
+            if _fills(module, text, _package_of(fault.module)):
                 found.add(module.family)
-            elif _binds_any_name(text, fault.module) if fault.name else _may_supply(module, text, fault.module, walk):
+            elif not fault.name:
+                if _may_supply(module, text, fault.module, walk, is_asked_for=module.family in asked):
+                    found.add(fault.module)
+            elif _binds_any_name(text, fault.module):
                 found.add(fault.module)
-            elif fault.name and _may_bind(module, text, fault, walk):
+            elif _may_bind(module, text, fault, walk):
                 found.add(f"{fault.module}:{fault.name}")
     return found
+
+
+def _package_of(module: str | None) -> str:
+    return (module or "").partition(".")[0]
+
+
+def _spelt_out_in(text: bytes, faults: list[ImportFault]) -> list[ImportFault]:
+    """Those whose name the text holds, or whose package it may give any name."""
+    words = set(_WORD.findall(text)) if len(faults) > _MOST_SEARCHES else text
+    sets_any = any(sign in text for sign in _SIGNS_OF_ANY_NAME)
+    return [
+        fault
+        for fault in faults
+        if (fault.name or "").encode() in words or (sets_any and _package_of(fault.module).encode() in words)
+    ]
+
+
+def _extends_path(text: bytes) -> bool:
+    return (b".path" in text or b"addsitedir" in text) and bool(_EXTENDS_PATH.search(text))
+
+
+def _makes_modules(text: bytes) -> bool:
+    return (b"modules" in text or b"meta_path" in text) and bool(_MAKES_MODULES.search(text))
 
 
 def _imported_code(walk: Walk) -> Iterator[tuple[Module, bytes]]:
@@ -90,16 +122,16 @@ def _sets_variable(text: bytes, name: str) -> bool:
     )
 
 
-def _may_supply(module: Module, text: bytes, missing: str, walk: Walk) -> bool:
+def _may_supply(module: Module, text: bytes, missing: str, walk: Walk, is_asked_for: bool) -> bool:
     parent, _, last = missing.rpartition(".")
     if not parent:
-        if (b".path" in text or b"addsitedir" in text) and _EXTENDS_PATH.search(text):
+        if _extends_path(text):
             files = walk.installed.file_list(module.family) if module.origin == "installed" else ""
-            if not files or f"/{last}/" in files or f"/{last}." in files or _is_path_helper(module, last, walk):
+            if not files or f"/{last}/" in files or f"/{last}." in files or (is_asked_for and _is_nearby(last, walk)):
                 return True
     elif module.name == parent and (_CHANGES_OWN_PATH.search(text) or _has_compiled_namesake(module, last, walk)):
         return True
-    if (b"modules" not in text and b"meta_path" not in text) or not _MAKES_MODULES.search(text):
+    if not _makes_modules(text):
         return False
     if parent and f"{missing}.".startswith(f"{module.family}."):
         is_above = f"{missing}.".startswith(f"{module.name}.")
@@ -107,11 +139,10 @@ def _may_supply(module: Module, text: bytes, missing: str, walk: Walk) -> bool:
     return bool(re.search(rb"""["']%s["']""" % re.escape(missing).encode(), text))
 
 
-def _is_path_helper(module: Module, missing: str, walk: Walk) -> bool:
+def _is_nearby(missing: str, walk: Walk) -> bool:
     """Many libraries extend sys.path somewhere. That counts if the user imports one, and the module lies nearby."""
-    asked = {re.split("[.:]", name)[0] for names in walk.asked.values() for name in names}
     finder, directory = walk.finder, walk.finder.directory
-    if module.family not in asked or not directory:
+    if not directory:
         return False
     around = [directory, *directories_above(directory)]
     beside = [os.path.join(parent, name) for parent in around[:2] for name in finder.listing(parent)]

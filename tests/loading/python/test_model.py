@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from doctor import api
+from doctor.loading.python import excuses
 from tests.support.bench import only
 from tests.support.repairs import write
 
@@ -114,14 +115,27 @@ def test_a_package_that_is_filled_by_its_own_finder(bench, install):
     assert not bench.really("import app") and bench.alarms() == []
 
 
-def test_many_names_that_are_patched_in_hide_no_other_fault(bench, install):
-    names = [f"name{number}" for number in range(10)]
+def test_a_module_is_searched_only_for_the_faults_that_it_could_mend(bench, install, monkeypatch):
+    looks, fills = [], excuses._fills
+    monkeypatch.setattr(excuses, "_fills", lambda *given: looks.append(1) or fills(*given))
+    install("lib")
+    for number in range(60):
+        failing = f"from lib import gone{number}" if number % 2 else f"import absent{number}"
+        install(f"app{number}", f"import os.path\n{failing}", requires=["lib"])
+    assert len(bench.snapshot().imports.faults) == 60 and 0 < len(looks) <= 2 * 60
+
+
+@pytest.mark.parametrize("count", [10, 60])
+def test_many_names_that_are_patched_in_hide_no_other_fault(bench, install, count):
+    names = [f"name{number}" for number in range(count)]
     install("lib")
     install("patches", "import lib\n" + "".join(f"lib.{name} = 1\n" for name in names), requires=["lib"])
     install("app", f"import patches\nfrom lib import {', '.join(names)}", requires=["patches"])
+    script = write(bench.home / "train.py", "import patches\n" + "".join(f"from lib import {n}\n" for n in names))
     install("other", "from lib import old", requires=["lib"])
     assert not bench.really("import app")
     assert only(bench.alarms(), "import-broken", "lib.old").affects == ("other",)
+    assert "train.py" not in str(bench.alarms(scripts=[str(script)]))
 
 
 def test_code_for_python_2_that_a_name_error_stops(bench, install):
