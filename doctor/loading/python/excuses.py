@@ -36,7 +36,8 @@ def excuses_for(faults: Sequence[ImportFault], walk: Walk, scripts: Iterable[tup
     distinct = [*{(fault.module, fault.name): fault for fault in faults if fault.problem != "raised"}.values()]
     variables = [name for name in walk.variables_read if name.isidentifier()]
     patched = {"sys", "site", *(fault.module for fault in distinct if fault.module and fault.name)}
-    absent, lacking = [fault for fault in distinct if not fault.name], [fault for fault in distinct if fault.name]
+    absent = [fault for fault in distinct if _absent_module(fault, walk)]
+    lacking = [fault for fault in distinct if fault.name]
     by_package = grouped(distinct, lambda fault: _package_of(fault.module))
     asked = {_package_of(name.partition(":")[0]) for names in walk.asked.values() for name in names}
     for module, code in chain(scripts, _imported_code(walk)):
@@ -49,16 +50,27 @@ def excuses_for(faults: Sequence[ImportFault], walk: Walk, scripts: Iterable[tup
         for fault in concerned:
             if not fault.module:
                 continue
+            missing = _absent_module(fault, walk)
             if _fills(module, text, _package_of(fault.module)):
                 found.add(module.family)
-            elif not fault.name:
-                if _may_supply(module, text, fault.module, walk, is_asked_for=module.family in asked):
-                    found.add(fault.module)
-            elif _binds_any_name(text, fault.module):
+            elif missing and _may_supply(module, text, missing, walk, is_asked_for=module.family in asked):
+                found.add(f"{fault.module}:{fault.name}" if fault.name else missing)
+            elif fault.name and _binds_any_name(text, fault.module):
                 found.add(fault.module)
-            elif _may_bind(module, text, fault, walk):
+            elif fault.name and _may_bind(module, text, fault, walk):
                 found.add(f"{fault.module}:{fault.name}")
     return found
+
+
+def _absent_module(fault: ImportFault, walk: Walk) -> str | None:
+    """The only names that a namespace package has are its modules."""
+    if not fault.name:
+        return fault.module
+    return f"{fault.module}.{fault.name}" if _is_namespace(fault.module or "", walk) else None
+
+
+def _is_namespace(name: str, walk: Walk) -> bool:
+    return name in walk.imported and walk.imported[name].kind == "namespace"
 
 
 def _package_of(module: str | None) -> str:
@@ -124,10 +136,11 @@ def _sets_variable(text: bytes, name: str) -> bool:
 
 def _may_supply(module: Module, text: bytes, missing: str, walk: Walk, is_asked_for: bool) -> bool:
     parent, _, last = missing.rpartition(".")
-    if not parent:
+    if not parent or _is_namespace(parent, walk):  # a namespace takes in the parts that sys.path gains later
         if _extends_path(text):
             files = walk.installed.file_list(module.family) if module.origin == "installed" else ""
-            if not files or f"/{last}/" in files or f"/{last}." in files or (is_asked_for and _is_nearby(last, walk)):
+            is_shipped = any(f"/{missing.replace('.', '/')}{end}" in files for end in "/.")
+            if not files or is_shipped or (is_asked_for and not parent and _is_nearby(last, walk)):
                 return True
     elif module.name == parent and (_CHANGES_OWN_PATH.search(text) or _has_compiled_namesake(module, last, walk)):
         return True

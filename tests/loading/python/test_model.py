@@ -115,6 +115,16 @@ def test_a_package_that_is_filled_by_its_own_finder(bench, install):
     assert not bench.really("import app") and bench.alarms() == []
 
 
+@pytest.mark.parametrize("form", ["import space.{}", "from space import {}"])
+@pytest.mark.parametrize(("part", "is_there"), [("text", True), ("gone", False)])
+def test_a_namespace_gains_the_parts_that_a_package_brings_along(bench, install, form, part, is_there):
+    """As setuptools does for jaraco.text, beside an installed jaraco.classes."""
+    write(bench.site / "space/classes/__init__.py")
+    write(bench.site / "app/_vendor/space/text/__init__.py")
+    install("app", f"import sys\nsys.path.append(__path__[0] + '/_vendor')\n{form.format(part)}")
+    assert (not bench.really("import app")) == is_there == (bench.alarms() == [])
+
+
 def test_a_module_is_searched_only_for_the_faults_that_it_could_mend(bench, install, monkeypatch):
     looks, fills = [], excuses._fills
     monkeypatch.setattr(excuses, "_fills", lambda *given: looks.append(1) or fills(*given))
