@@ -32,13 +32,18 @@ class LogMatch(Struct, frozen=True, kw_only=True):
         return self.values.get("library") or self.quote
 
 
-def matches_in(before: bytes, middle: bytes, after: bytes, first_line: int) -> Iterator[LogMatch]:
-    """The matches that touch `middle`. Near the edges, the text that would excuse a match may be cut off."""
+def matches_in(before: bytes, middle: bytes, after: bytes, first_line: int, cues: set[bytes]) -> Iterator[LogMatch]:
+    """The matches that touch `middle`, or none if all `cues` prove idle.
+
+    Near the edges, the text that would excuse a match may be cut off.
+    """
     text = (before + middle + after).decode(errors="replace")
     middle_start = len(before.decode(errors="replace"))
     middle_end = middle_start + len(middle.decode(errors="replace"))
-    squashed = squash(before + middle + after)
     views = (_View(text, unwrap=False), _View(text, unwrap=True))
+    if not any(any(view.find(pattern)) for pattern in patterns() if pattern.cue in cues for view in views):
+        return
+    squashed = squash(before + middle + after)
     claimed: list[tuple[int, int]] = []
     for pattern in patterns():
         if pattern.cue not in squashed:

@@ -37,11 +37,11 @@ def scan(pieces: Iterable[bytes]) -> list[LogMatch]:
         until = max(done, len(text) - _MARGIN - _BLOCK) // _BLOCK * _BLOCK if piece else len(text)
         line, counted = first_line, 0
         wanted = {pattern.cue for pattern in patterns() if counts[pattern.signature] < _ENOUGH_MATCHES}
-        for block in _blocks_with_new_cues(text, range(done, until), wanted, seen):
+        for block, cues in sorted(_new_cues(text, range(done, until), wanted, seen).items()):
             start = max(0, block - _MARGIN)
             line, counted = line + text.count(b"\n", counted, start), start
             middle, after = block + _BLOCK, block + _BLOCK + _MARGIN
-            for match in matches_in(text[start:block], text[block:middle], text[middle:after], line):
+            for match in matches_in(text[start:block], text[block:middle], text[middle:after], line, cues):
                 counts[match.signature] += 1
                 quotes = found.setdefault(match.signature, {})
                 if len(quotes) < QUOTES_PER_SIGNATURE:
@@ -53,14 +53,14 @@ def scan(pieces: Iterable[bytes]) -> list[LogMatch]:
     return sorted((match for quotes in found.values() for match in quotes.values()), key=lambda match: match.line)
 
 
-def _blocks_with_new_cues(text: bytes, part: range, wanted: set[bytes], seen: set[int]) -> list[int]:
-    """Where in `part` a cue starts, amid other words than it has had before."""
+def _new_cues(text: bytes, part: range, wanted: set[bytes], seen: set[int]) -> dict[int, set[bytes]]:
+    """By block of `part`: the cues that start there, amid other words than they have had before."""
     squashed = squash(text)
     cues = [cue for cue in _likely_cues(squashed) & wanted if cue in squashed]
     if not cues:
-        return []
+        return {}
     ends = list(accumulate(len(squash(text[start : start + _BLOCK])) for start in range(0, len(text), _BLOCK)))
-    blocks = set()
+    blocks: dict[int, set[bytes]] = {}
     for cue in cues:
         position = -1
         while (position := squashed.find(cue, position + 1)) >= 0:
@@ -71,8 +71,8 @@ def _blocks_with_new_cues(text: bytes, part: range, wanted: set[bytes], seen: se
             context = hash((cue, before[-_CONTEXT:], after[:_CONTEXT]))
             if block in part and context not in seen:
                 seen.add(context)
-                blocks.add(block)
-    return sorted(blocks)
+                blocks.setdefault(block, set()).add(cue)
+    return blocks
 
 
 def _likely_cues(squashed: bytes) -> set[bytes]:
