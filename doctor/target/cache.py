@@ -114,8 +114,7 @@ class _WatchedTarget(Target):
         self.waiting, self.unresponsive = target.waiting, target.unresponsive  # so that a hang is still noticed
 
     def still_gives(self, answers: list[tuple[_Question, _Answer]]) -> bool:
-        asking = {kind: partial(self._watcher.answer, kind) for kind in {kind for (kind, _), _ in answers}}
-        return all(self._ask(asking[kind], path) == answer for (kind, path), answer in answers)
+        return all(self._ask(partial(self._watcher.answer, kind), path) == answer for (kind, path), answer in answers)
 
 
 class _WatchedFiles:

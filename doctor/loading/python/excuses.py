@@ -13,7 +13,7 @@ from doctor.rules.grouping import grouped
 
 from .finder import Module, directories_above
 from .idioms import GROUP_OF_NAMES
-from .source import imports_in
+from .source import WORD, imports_in
 from .walk import Walk
 
 _EXTENDS_PATH = re.compile(
@@ -22,7 +22,6 @@ _EXTENDS_PATH = re.compile(
 _NAMES_A_PART_OF_SYS = re.compile(rb"(?m)^[ \t]*(\w+) = (sys\.\w+)\s*$")
 _SIGNS_OF_ANY_NAME = (b"setattr(", b"__dict__", b"vars(")
 _SIGNS_OF_PATCHING = (b"path", b"addsitedir", b"modules", b"(ModuleType)", *_SIGNS_OF_ANY_NAME)
-_WORD = re.compile(rb"[\w\x80-\xff]+")
 _MOST_SEARCHES = 50  # of one text; for more words, it is quicker to list its own
 _MAKES_MODULES = re.compile(rb"modules\[(?!__name__\])[^\n]*\] *=[^=]|modules\.(?:setdefault|update)\(|meta_path")
 _CHANGES_OWN_PATH = re.compile(rb"__path__(?:\.(?:append|extend|insert)\(|(?::[^=\n]*)? *\+?=[^=])|declare_namespace\(")
@@ -79,7 +78,7 @@ def _package_of(module: str | None) -> str:
 
 def _spelt_out_in(text: bytes, faults: list[ImportFault]) -> list[ImportFault]:
     """Those whose name the text holds, or whose package it may give any name."""
-    words = set(_WORD.findall(text)) if len(faults) > _MOST_SEARCHES else text
+    words = set(WORD.findall(text)) if len(faults) > _MOST_SEARCHES else text
     sets_any = any(sign in text for sign in _SIGNS_OF_ANY_NAME)
     return [
         fault

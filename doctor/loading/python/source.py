@@ -29,9 +29,9 @@ _ACTIVE = re.compile(
     % _IMPORT.pattern
 )
 _IMPORTS = re.compile(rb"import(?<!\wimport)\b")
-_WORD = re.compile(rb"[\w\x80-\xff]+")
-_BOUND_BY_KEYWORD = re.compile(rb"import .*|def +%s|class +%s" % (_WORD.pattern, _WORD.pattern))
-_NOT_ONLY_USED = re.compile(rb"""\n *#.*|attr\(%s,|(?:from |[."'])%s|%s[.(]|(%s)""" % ((_WORD.pattern,) * 4))
+WORD = re.compile(rb"[\w\x80-\xff]+")
+_BOUND_BY_KEYWORD = re.compile(rb"import .*|def +%s|class +%s" % (WORD.pattern, WORD.pattern))
+_NOT_ONLY_USED = re.compile(rb"""\n *#.*|attr\(%s,|(?:from |[."'])%s|%s[.(]|(%s)""" % ((WORD.pattern,) * 4))
 _RAISES = re.compile(rb"raise(?<!\wraise) ")
 _IMPORTING_FUNCTIONS = (b"__import__", b"import_module")
 _IMPORTER_ALIAS = re.compile(rb"import_module as (\w+)")
@@ -213,7 +213,7 @@ class Source:
         """A quick look, to spare parsing a statement that only calls the name or uses its attributes."""
         if start not in self._bindable:
             code = self.outside_functions(start)
-            after_keywords = _WORD.findall(b" ".join(_BOUND_BY_KEYWORD.findall(code)))
+            after_keywords = WORD.findall(b" ".join(_BOUND_BY_KEYWORD.findall(code)))
             self._bindable[start] = {*_NOT_ONLY_USED.findall(code, 0, MOST_PARSED), *after_keywords}
         return name in self._bindable[start] or self.end_of(start) - start > MOST_PARSED
 

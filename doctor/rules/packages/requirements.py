@@ -218,11 +218,13 @@ def installer_of(name: str, snapshot: Snapshot) -> Installer:
 @lru_cache(maxsize=4096)
 def _requirements(lines: tuple[str, ...], markers: frozenset[tuple[str, str]], extra: str) -> list[Requirement]:
     """Those that apply. Parsing is slow, and most lines belong to extras that nobody asked for."""
-    lines = tuple(line for line in lines if ("extra ==" in line or "extra==" in line) == bool(extra))
-    applying, letters = [], _letters(extra)
-    for requirement in filter(None, (_parse(line) for line in lines if letters in _letters(line))):
+    variables, letters, applying = dict(markers, extra=extra), _letters(extra), []
+    for line in lines:
+        if ("extra ==" in line or "extra==" in line) != bool(extra) or letters not in _letters(line):
+            continue
+        requirement = _parse(line)
         with suppress(ValueError, KeyError):  # a marker that cannot be evaluated
-            if not requirement.marker or requirement.marker.evaluate({**dict(markers), "extra": extra}):
+            if requirement and (not requirement.marker or requirement.marker.evaluate(variables)):
                 applying.append(requirement)
     return applying
 
